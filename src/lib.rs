@@ -2,5 +2,7 @@
 
 mod data;
 mod diagnostic;
+mod expr;
+mod syntax;
 
 pub use diagnostic::{Error, ErrorKind, Result};
