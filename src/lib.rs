@@ -5,4 +5,5 @@ mod diagnostic;
 mod expr;
 mod syntax;
 
+pub use data::{Column, Data};
 pub use diagnostic::{Error, ErrorKind, Result};
