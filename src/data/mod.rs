@@ -6,10 +6,15 @@
 mod bytes;
 mod cell;
 mod collect;
+mod excel;
 mod header;
 mod limits;
 mod memory;
+mod parquet;
+mod stata;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 mod verdict;
 
@@ -48,7 +53,9 @@ impl Data<'static> {
         let title = bytes.name.clone();
         let (names, source) = match format {
             Format::Text => text::open(bytes)?,
-            _ => return Err(bytes.unreadable("this format is not supported")),
+            Format::Parquet => parquet::open(bytes)?,
+            Format::Stata => stata::open(bytes)?,
+            Format::Workbook | Format::OldWorkbook => excel::open(bytes, format)?,
         };
         Self::new(title, names, source)
     }

@@ -70,8 +70,8 @@ impl<'a> Table<'a> {
 /// The line on which each row starts.
 #[derive(Debug, Default)]
 pub(super) struct Places {
-    /// The name of a file that has lines.
-    pub file: Option<String>,
+    /// What a file calls its lines, and its name. Other sources only number their rows.
+    pub within: Option<(&'static str, String)>,
     /// Pairs of a row and its line, both from 0, only where that is not the line after the last.
     jumps: Vec<(usize, usize)>,
 }
@@ -95,8 +95,8 @@ impl Places {
         let before = &self.jumps[..self.jumps.partition_point(|jump| jump.0 <= row)];
         let (from, at) = before.last().copied().unwrap_or_default();
         let line = at + (row - from) + 1;
-        match &self.file {
-            Some(file) => format!("line {line} of {file}"),
+        match &self.within {
+            Some((unit, file)) => format!("{unit} {line} of {file}"),
             None => format!("row {line}"),
         }
     }

@@ -95,8 +95,8 @@ impl<'t> Sample<'t> {
         };
         match (self.delimiter, has_decimal(Mark::Point, b'.'), has_decimal(Mark::Comma, b',')) {
             (_, true, false) => Convention::DecimalPoint,
-            (_, false, true) => Convention::DecimalComma,
             (b',', ..) => Convention::Plain,
+            (_, false, true) => Convention::DecimalComma,
             (b';', ..) | (_, true, true) => Convention::Unknown,
             _ => Convention::Plain,
         }

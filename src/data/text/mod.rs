@@ -120,7 +120,7 @@ impl<R: Read> Blocks<'_, R> {
         let Text { bytes, layout, .. } = self.source;
         let mut text = std::mem::take(&mut self.carried);
         loop {
-            let wanted = BLOCK_BYTES.max(text.len());
+            let wanted = BLOCK_BYTES.max(text.len()).min(limits::RECORD.most as usize - text.len());
             let ended = fill(&mut self.stream, &mut text, wanted);
             if ended.map_err(|cause| Halt::Error(bytes.unreadable(cause)))? {
                 return Ok(text);
@@ -189,7 +189,7 @@ impl Source for Text {
         let mut stream = decode(bytes, &file, self.encoding);
         let skipped = self.mark + layout.skipped_bytes;
         fill(&mut stream, &mut Vec::new(), skipped).map_err(|cause| bytes.unreadable(cause))?;
-        scan.places.file = Some(bytes.name.clone());
+        scan.places.within = Some(("line", bytes.name.clone()));
         scan.convention = layout.convention;
 
         let mut order: Vec<usize> = (0..scan.collectors.len()).collect();
