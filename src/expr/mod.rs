@@ -238,6 +238,14 @@ impl Expr {
         }
     }
 
+    /// The unknown function of a call.
+    pub fn callee(&self) -> Option<&Arc<Symbol>> {
+        match self.op() {
+            Op::Call(function, _) => Some(function),
+            _ => None,
+        }
+    }
+
     /// `x` or `x[2]` for a variable or an entry of one, and otherwise nothing.
     pub fn name(&self) -> String {
         match (self.op(), self.symbol()) {

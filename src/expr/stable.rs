@@ -105,6 +105,7 @@ impl Stabiliser {
             (Op::Binary(Binary::Pow), [base, power]) if !power.range().whole => at_zero(node, base),
             (Op::Unary(Unary::Sqrt), [base]) => at_zero(node, base),
             (Op::LogMass(_), _) => self.closed_mass(node.as_integral()?),
+            (Op::Mean(_), _) => self.closed_mean(node.as_integral()?),
             _ => None,
         }
     }
@@ -237,6 +238,24 @@ impl Stabiliser {
         entries.exponent.shape().as_ref()?;
         let shift = frozen_shift(Expr::make(Op::Largest, vec![entries.size()]));
         Some(Scaled { factor: entries.over(&shift).total(), exponent: shift })
+    }
+
+    /// Means over points, and of low powers of a Gaussian variable.
+    fn closed_mean(&mut self, integral: Integral) -> Option<Expr> {
+        let (variable, set, body) = (integral.variable, integral.set(), integral.body?);
+        let closed = if variable.shape().is_some() {
+            return None;
+        } else if set.0.iter().all(|piece| piece.kind == PieceKind::Point) {
+            let share =
+                |point| (integral.log_weight.replace(variable, point) - integral.log_mass()).exp();
+            set.0.iter().map(|piece| share(&piece.low) * body.replace(variable, &piece.low)).sum()
+        } else {
+            (set == Set::line() && body.degree(variable)? <= 3).then_some(())?;
+            let (mode, precision) = integral.log_weight.as_gaussian(variable)?;
+            let curvature = body.derivative(variable).derivative(variable);
+            (body + curvature / (precision * 2.0)).replace(variable, mode)
+        };
+        Some(self.stable(&closed))
     }
 
     /// Sums over points, Gaussian integrals, and powers of the variable.

@@ -1,0 +1,248 @@
+//! A model with its sizes fixed and its values settled.
+
+use super::lower::MOST_ENTRIES;
+use super::{Model, SizeRule, Truth, Variable};
+use crate::diagnostic::{Error, Result, Span, name_list, number};
+use crate::expr::{Expander, Expr, Map, Rewriter, Role, Size, Sizes, nodes, stabilise};
+
+/// The most scalar operations that a model may expand to.
+const MOST_OPERATIONS: usize = 1_000_000;
+
+#[derive(Clone)]
+pub(crate) struct Instance<'m> {
+    pub model: &'m Model,
+    pub sizes: Sizes,
+    /// Each entry of the targets, and then of the finite nuisances.
+    pub parameters: Vec<Parameter>,
+    /// Each entry of the `known` names, with its value.
+    pub knowns: Vec<(Expr, f64)>,
+    /// The entries of random variables that were given values, which may use other variables.
+    pub fixed: Vec<(Expr, Expr, Span)>,
+}
+
+/// One scalar parameter.
+#[derive(Clone, Debug)]
+pub(crate) struct Parameter {
+    pub expr: Expr,
+    pub value: Option<f64>,
+    /// The open interval that it ranges over.
+    pub low: f64,
+    pub high: f64,
+    pub span: Span,
+}
+
+impl Parameter {
+    pub fn is_target(&self) -> bool {
+        self.expr.has(Role::Target)
+    }
+}
+
+type Value = (Expr, Expr, Span);
+
+impl<'m> Instance<'m> {
+    /// Each of `layers` overrides the declarations and the layers before it. `sizes` are those
+    /// already known, as from data.
+    pub fn new(model: &'m Model, layers: &[&Truth], sizes: Sizes) -> Result<Self> {
+        let declared =
+            |v: &Variable| v.value.clone().map(|(value, span)| (v.expr.clone(), value, span));
+        let mut values: Vec<Value> = model.variables.iter().filter_map(declared).collect();
+        for value in layers.iter().flat_map(|layer| &layer.values) {
+            values.retain(|earlier| earlier.0 != value.0);
+            values.push(value.clone());
+        }
+        let sizes = resolve_sizes(model, layers, &values, sizes)?;
+        let mut instance = Self { model, sizes, parameters: vec![], knowns: vec![], fixed: vec![] };
+        instance.limit_size()?;
+        instance.settle(&values)?;
+        Ok(instance)
+    }
+
+    /// The scalar entries of an expression as written, with the `known` names left in.
+    pub fn symbolic(&self, expr: &Expr) -> Vec<Expr> {
+        Expander::new(&self.sizes).entries(expr).to_vec()
+    }
+
+    /// The scalar entries of an expression, with the known values put in and in their stable form.
+    pub fn entries(&self, expr: &Expr) -> Vec<Expr> {
+        self.numeric(&self.symbolic(expr))
+    }
+
+    pub fn scalar(&self, expr: &Expr) -> Expr {
+        self.entries(expr).swap_remove(0)
+    }
+
+    /// Scalars with the known values put in and in their stable form.
+    pub fn numeric(&self, scalars: &[Expr]) -> Vec<Expr> {
+        let mut knowns =
+            Rewriter::replacing(self.knowns.iter().map(|(k, v)| (k.clone(), (*v).into())));
+        stabilise(&scalars.iter().map(|scalar| knowns.substitute(scalar)).collect::<Vec<_>>())
+    }
+
+    /// Each entry of the variables with this role, with its declaration.
+    pub fn leaves(&self, role: Role) -> Vec<(Expr, &'m Variable)> {
+        let entries = |variable: &'m Variable| {
+            self.symbolic(&variable.expr).into_iter().map(move |e| (e, variable))
+        };
+        self.model.with_role(role).flat_map(entries).collect()
+    }
+
+    pub fn target_count(&self) -> usize {
+        self.parameters.iter().filter(|parameter| parameter.is_target()).count()
+    }
+
+    fn limit_size(&self) -> Result<()> {
+        let mut all = self.model.assumptions();
+        all.extend(
+            self.model.equations.iter().chain(&self.model.reports).map(|item| item.expr.clone()),
+        );
+        let length = |node: &Expr| Size::of(node.shape()).resolve(&self.sizes).unwrap_or(1);
+        if nodes(&all, |_| true).iter().map(length).sum::<usize>() > MOST_OPERATIONS {
+            return Err(Error::input(format!(
+                "with these sizes the model has more than {MOST_OPERATIONS} operations"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Works out the numbers, where values may refer to each other.
+    fn settle(&mut self, values: &[Value]) -> Result<()> {
+        let mut by_entry: Vec<Value> = vec![];
+        for (place, value, span) in values {
+            let entries = self.symbolic(&value.clone().broadcast(place.shape()));
+            for (leaf, entry) in self.symbolic(place).into_iter().zip(entries) {
+                by_entry.retain(|earlier| earlier.0 != leaf);
+                by_entry.push((leaf, entry, span.clone()));
+            }
+        }
+        let (fixed, mut waiting): (Vec<Value>, Vec<Value>) =
+            by_entry.into_iter().partition(|v| v.0.is_random());
+        let mut numbers: Map<(f64, Span)> = Map::default();
+        while let Some((leaf, _, span)) = waiting.first().cloned() {
+            let mut known =
+                Rewriter::replacing(numbers.iter().map(|(k, v)| (k.clone(), v.0.into())));
+            let before = waiting.len();
+            waiting.retain(|(leaf, value, span)| {
+                known
+                    .substitute(value)
+                    .value()
+                    .map(|x| numbers.insert(leaf.clone(), (x, span.clone())))
+                    .is_none()
+            });
+            if waiting.len() == before {
+                let error = Error::input(format!(
+                    "the value of `{}` does not come to a number",
+                    leaf.name()
+                ));
+                return Err(error
+                    .at(&span)
+                    .help("a value can use numbers, and other names that have values"));
+            }
+        }
+        self.fixed = fixed;
+        for (leaf, variable) in self.leaves(Role::Known) {
+            let Some((value, _)) = numbers.get(&leaf) else {
+                let error = Error::input(format!("`{}` is known but has no value", leaf.name()))
+                    .at(&variable.span);
+                return Err(
+                    error.help(format!("give one here, or with `--set {}=...`", leaf.name()))
+                );
+            };
+            self.knowns.push((leaf, *value));
+        }
+        for (leaf, variable) in
+            [Role::Target, Role::Nuisance, Role::Known].map(|role| self.leaves(role)).concat()
+        {
+            let set = variable.set.clone().unwrap_or_else(crate::expr::Set::line);
+            let ends: Vec<f64> =
+                set.ends().iter().map(|end| self.scalar(end).value().unwrap_or(f64::NAN)).collect();
+            let value = numbers.get(&leaf);
+            if let Some((x, span)) =
+                value.filter(|v| !set.with_ends(&ends).iter().any(|piece| piece.contains(v.0)))
+            {
+                let error =
+                    Error::input(format!("`{}` = {} is outside its set", leaf.name(), number(*x)));
+                return Err(error.at(span).label(&variable.span, "declared here"));
+            } else if variable.role != Role::Known {
+                let (value, span) = (value.map(|v| v.0), variable.span.clone());
+                self.parameters.push(Parameter {
+                    expr: leaf,
+                    value,
+                    low: ends[0],
+                    high: ends[1],
+                    span,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn resolve_sizes(
+    model: &Model,
+    layers: &[&Truth],
+    values: &[Value],
+    given: Sizes,
+) -> Result<Sizes> {
+    let mut sizes: Sizes =
+        layers.iter().flat_map(|layer| layer.sizes.clone()).chain(given).collect();
+    let mut rules = model.scope.size_rules.clone();
+    rules.extend(layers.iter().flat_map(|layer| layer.size_rules.iter().cloned()));
+    for (place, value, span) in values {
+        let complaint = "this value has the wrong length";
+        rules.extend(
+            value
+                .shape()
+                .clone()
+                .map(|size| SizeRule::equal(size, Size::of(place.shape()), complaint, span)),
+        );
+    }
+    // Equalities come first. Failing those, the largest index that a truth mentions is the size.
+    let by_index = layers.iter().flat_map(|layer| &layer.size_rules).filter(|rule| !rule.exact);
+    let next = |sizes: &Sizes| {
+        let exact = rules.iter().filter(|rule| rule.exact).find_map(|rule| solve(rule, sizes));
+        exact.or_else(|| {
+            by_index.clone().filter_map(|rule| solve(rule, sizes)).max_by_key(|found| found.1)
+        })
+    };
+    while let Some((name, length)) = next(&sizes) {
+        sizes.insert(name, length);
+    }
+    for variable in &model.variables {
+        let size = Size::of(variable.expr.shape());
+        match size.resolve(&sizes) {
+            Some(..=MOST_ENTRIES) => {}
+            Some(length) => {
+                let message = format!(
+                    "`{}` has {length} entries, and the limit is {MOST_ENTRIES}",
+                    variable.name
+                );
+                return Err(Error::input(message).at(&variable.span));
+            }
+            None => {
+                let error =
+                    Error::input(format!("the size {} has no value", name_list(&size.names)));
+                return Err(error
+                    .at(&variable.span)
+                    .help(format!("write `{size} = 2` in a `truth`, or pass `--set {size}=2`")));
+            }
+        }
+    }
+    for rule in &rules {
+        if let (Some(length), Some(other)) = (rule.size.resolve(&sizes), rule.other.resolve(&sizes))
+        {
+            rule.check(length, other, true)?;
+        }
+    }
+    Ok(sizes)
+}
+
+/// The value of the only name in `rule` that has none yet.
+fn solve(rule: &SizeRule, sizes: &Sizes) -> Option<(String, usize)> {
+    [(&rule.size, &rule.other), (&rule.other, &rule.size)].into_iter().find_map(|(open, closed)| {
+        let (unknown, known): (Vec<String>, Vec<String>) =
+            open.names.iter().cloned().partition(|n| !sizes.contains_key(n));
+        let [name] = <[String; 1]>::try_from(unknown).ok()?;
+        let rest = Size { fixed: open.fixed, names: known }.resolve(sizes)?;
+        Some((name, closed.resolve(sizes)?.checked_sub(rest).filter(|&length| length > 0)?))
+    })
+}
