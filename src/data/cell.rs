@@ -1,5 +1,7 @@
 //! The text of one cell in; its value, and the way in which it was written, out.
 
+use unicode_normalization::UnicodeNormalization;
+
 /// A character that some write before decimals and others between thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mark {
@@ -74,12 +76,15 @@ pub(super) fn interpret(cell: &[u8]) -> (f64, Kind) {
     let is = |words: [&str; 2]| words.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()));
     if is_missing(cell) {
         (f64::NAN, Kind::Missing)
-    } else if let Some(number) = number(cell) {
-        number
     } else if is(["true", "yes"]) {
         (1.0, Kind::Truth)
     } else if is(["false", "no"]) {
         (0.0, Kind::Truth)
+    } else if cell[0].is_ascii_alphabetic() && !b"iI".contains(&cell[0]) {
+        // Of the numbers, only an infinity starts with a letter.
+        (f64::NAN, Kind::Word)
+    } else if let Some(number) = number(cell) {
+        number
     } else if str::from_utf8(cell).is_ok_and(|text| has_unit(text) || is_date(text)) {
         (0.0, Kind::Formatted)
     } else {
@@ -161,6 +166,17 @@ fn is_date(text: &str) -> bool {
         let is_part = |part: &str| matches!(part.len(), 1 | 2 | 4) && part.parse::<u16>().is_ok();
         day.split(separator).all(is_part) && day.split(separator).count() == 3
     })
+}
+
+/// The unit in a cell such as `3.5 kg` or `12h`.
+pub(super) fn unit(text: &str) -> Option<&str> {
+    let (amount, unit) = text.split_at(text.find(|c: char| c.is_alphabetic() || c == '°')?);
+    number(trim(amount.as_bytes())).map(|_| unit)
+}
+
+/// A name without its case, its spacing or the choice among Unicode's forms of a letter.
+pub(super) fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.nfkc().filter(|&c| !c.is_whitespace() && c != '_').flat_map(char::to_lowercase)
 }
 
 /// A cell as a message shows it: short, and on one line.

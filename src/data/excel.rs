@@ -1,4 +1,4 @@
-//! An Excel workbook in; the cells of its first visible sheet that holds any out.
+//! An Excel workbook in; the cells of its first visible sheet that holds a table out.
 
 use std::io::BufReader;
 use std::ops::ControlFlow;
@@ -26,6 +26,7 @@ struct Excel {
 
 pub(super) fn open(bytes: Bytes, format: Format) -> Result<Opened> {
     let workbook = Workbook { bytes, format };
+    let mut chosen = None;
     for sheet in workbook.sheets()? {
         // Empty rows are kept as one, since a gap sets a title apart.
         let (mut numbers, mut rows): (Vec<usize>, Vec<Vec<String>>) = (vec![], vec![]);
@@ -43,12 +44,21 @@ pub(super) fn open(bytes: Bytes, format: Format) -> Result<Opened> {
             let enough = rows.len() >= header::SAMPLE_ROWS;
             Ok(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        if let Some(at) = header::find(&rows) {
-            let source = Excel { workbook, sheet, header: numbers[at] };
-            return Ok((header::names(&rows[at]), Box::new(source)));
+        let Some(at) = header::find(&rows) else { continue };
+        // A cover sheet has no numbers under its heading.
+        let is_number = |text: &String| cell::interpret(text.as_bytes()).1.is_number();
+        let is_table = rows[at + 1..].iter().flatten().any(is_number);
+        if is_table || chosen.is_none() {
+            chosen = Some((sheet, numbers[at], header::names(&rows[at])));
+        }
+        if is_table {
+            break;
         }
     }
-    Err(Error::input(format!("{} has no rows on any visible sheet", workbook.bytes.name)))
+    let empty =
+        || Error::input(format!("{} has no rows on any visible sheet", workbook.bytes.name));
+    let (sheet, header, names) = chosen.ok_or_else(empty)?;
+    Ok((names, Box::new(Excel { workbook, sheet, header })))
 }
 
 impl Workbook {

@@ -28,7 +28,7 @@ pub(super) fn find<C: AsRef<[u8]>>(rows: &[Vec<C>]) -> Option<usize> {
     let is_title = |row: usize, next: usize| {
         let (cells, below) = (filled(&rows[row]), filled(&rows[next]));
         let first = cell::trim(rows[row][0].as_ref());
-        let set_apart = first.starts_with(b"#") || next > row + 1;
+        let set_apart = first.starts_with(b"#") || first.starts_with(b"sep=") || next > row + 1;
         let unnamed_index = first.is_empty() && cells + 1 >= width;
         let sparse = 2 * cells <= width && !unnamed_index;
         let rest = &used[used.partition_point(|&other| other <= row)..];

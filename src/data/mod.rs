@@ -114,14 +114,15 @@ impl<'a> Data<'a> {
 
     /// The columns of exactly this name or, failing that, of this name but for case and spacing.
     fn matches(&self, name: &str) -> Vec<usize> {
-        fn folded(name: &str) -> impl Iterator<Item = char> {
-            name.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase)
-        }
         let select = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
             (0..self.names.len()).filter(|&column| same(&self.names[column])).collect()
         };
         let exact = select(&|other| other == name);
-        if exact.is_empty() { select(&|other| folded(other).eq(folded(name))) } else { exact }
+        if exact.is_empty() {
+            select(&|other| cell::folded(other).eq(cell::folded(name)))
+        } else {
+            exact
+        }
     }
 
     /// Reads the requested columns, in the order of the requests.

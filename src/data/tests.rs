@@ -80,6 +80,7 @@ fn layouts_give_the_clean_values() {
         "x,y\n\"a,\n\"\"b\"\"\",1.5\n5'11\",-2\n\"Big\" Jim,30.25\n",
         "y\n1.5\n-2\n30.25\n\n",
         "y\n1,5\n-2\n30,25\n",
+        "sep=,\ny\n1.5\n-2\n30.25\n",
         "My data\n\ny\n1.5\n-2\n30.25\n",
     ] {
         assert_y(file, Numbers, &numbers(&[1.5, -2.0, 30.25]));
@@ -134,7 +135,7 @@ fn numbers_never_become_a_factor() {
     assert_refused("y\n1.2\n0.4\n2.2\noops\n0.9\n", NumbersOrText, &["line 5", "oops"]);
     assert_refused("y\noops\n1.2\n0.4\n", NumbersOrText, &["line 2", "oops"]);
     assert_refused("y\n0.4\n<LOD\n<LOD\n<LOD\n0.7\n", NumbersOrText, &["line 3", "<LOD"]);
-    for cell in ["12%", "$5", "(3.5)", "2024-01-31", "31.01.2024"] {
+    for cell in ["12%", "$5", "(3.5)", "3.5 kg", "2024-01-31", "31.01.2024"] {
         assert_refused(format!("x,y\n1,{cell}\n"), NumbersOrText, &["line 2", cell]);
     }
     assert_y(
@@ -148,6 +149,9 @@ fn numbers_never_become_a_factor() {
 
 #[test]
 fn labels_stay_distinct() {
+    assert_y("y\nZu\u{308}rich\nZürich\n", Labels, &text(&[0, 0], &["Zürich"]));
+    assert_y("y\naa\nAa\n", Labels, &text(&[1, 0], &["Aa", "aa"]));
+    assert_refused("y\naa\nAa\n", NumbersOrText, &["line 3", "`Aa`", "`aa` on line 2"]);
     let long = ["9007199254740992", "9007199254740993"];
     let file = format!("y\n{}\n10\n9\n{}\n9.0\n", long[1], long[0]);
     assert_y(file, Labels, &text(&[3, 1, 0, 2, 0], &["9", "10", long[0], long[1]]));
@@ -183,7 +187,7 @@ fn limits_are_enforced() {
 fn names_match_loosely_but_never_ambiguously() {
     let names = ["Body  mass (g)", "x", "X", "grade", "z", "z", "Ab", "aB"];
     let data = Data::from_columns(names.map(|name| (name, Column::from(vec![1.0])))).unwrap();
-    let found = ["body mass(g)", "x", "X", "z", "ab"].map(|name| data.find(name));
+    let found = ["body_mass(g)", "x", "X", "z", "ab"].map(|name| data.find(name));
     assert_eq!(found, [Some(0), Some(1), Some(2), None, None]);
     assert!(data.resolve("z").unwrap_err().to_string().contains("ambiguous"));
     let message = data.resolve("grades").unwrap_err().render(false);

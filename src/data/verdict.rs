@@ -1,10 +1,17 @@
 //! The collected cells of a column in; numbers, categories or the reason for neither out.
 
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use unicode_normalization::UnicodeNormalization;
+
 use super::bytes::encoding_of;
 use super::cell::{self, Kind, Mark};
 use super::collect::{Collector, Convention, Labels, Numbers, Scan, Sighting, recode};
 use super::table::{Accept, Column, MISSING};
 use crate::diagnostic::{Error, Result};
+
+/// Fewer rows are not worth another thread.
+const AUDIT_ROWS: usize = 1 << 17;
 
 pub(super) enum Verdict {
     Done(Column<'static>),
@@ -25,6 +32,7 @@ impl Judge<'_> {
                 let (codes, levels) = sort_levels(labels);
                 if accept != Accept::Labels {
                     self.require_words(&codes, &levels)?;
+                    self.require_one_spelling(&codes, &levels)?;
                 }
                 Ok(Verdict::Done(Column::Text { codes, levels }))
             }
@@ -34,7 +42,12 @@ impl Judge<'_> {
     /// Refuses infinities, and a last row that only adds up the others.
     pub fn audit(&self, values: &[f64]) -> Result<()> {
         // Without an early exit the search is vectorised.
-        if values.iter().fold(false, |found, value| found | value.is_infinite()) {
+        let has_infinity = |part: &[f64]| part.iter().fold(false, |any, v| any | v.is_infinite());
+        let infinite = match values.len() {
+            ..=AUDIT_ROWS => has_infinity(values),
+            _ => values.par_chunks(AUDIT_ROWS).any(has_infinity),
+        };
+        if infinite {
             let row = values.iter().take_while(|value| !value.is_infinite()).count();
             let text = values[row].to_string();
             return Err(self.fault(row, &text, "is not a finite number"));
@@ -100,19 +113,43 @@ impl Judge<'_> {
         Ok(thousands)
     }
 
-    /// Refuses a column that has many copies of a few words, such as `<LOD`, among its numbers.
+    /// Refuses measurements: numbers among many copies of a few words such as `<LOD`, and numbers
+    /// that all carry the same unit.
     fn require_words(&self, codes: &[u32], levels: &[String]) -> Result<()> {
         let kinds: Vec<Kind> =
             levels.iter().map(|text| cell::interpret(text.as_bytes()).1).collect();
-        let numeric = kinds.iter().filter(|kind| kind.is_number()).count();
+        let numeric = kinds.iter().filter(|&&kind| kind.is_number() || kind == Kind::Formatted);
+        let mut units = levels.iter().filter_map(|text| cell::unit(text));
+        let with_unit = units.next().map_or(0, |first| 1 + units.filter(|&u| u == first).count());
         let word = codes.iter().position(|&code| kinds.get(code as usize) == Some(&Kind::Word));
         match word {
-            Some(row) if 2 * numeric >= levels.len() => {
+            Some(row) if 2 * numeric.count() >= levels.len() || 2 * with_unit > levels.len() => {
                 let text = cell::excerpt(levels[codes[row] as usize].as_bytes());
                 Err(self.stray_word(row, &text, Accept::NumbersOrText))
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses levels such as `Bern` and `BERN`, which may be one category or two.
+    fn require_one_spelling(&self, codes: &[u32], levels: &[String]) -> Result<()> {
+        let mut spellings = FxHashMap::<String, usize>::default();
+        for (code, level) in levels.iter().enumerate() {
+            let key = cell::folded(level.trim_end_matches('.')).collect();
+            let Some(other) = spellings.insert(key, code) else { continue };
+            let first_row =
+                |level| codes.iter().take_while(|&&code| code as usize != level).count();
+            let mut pair =
+                [code, other].map(|c| (first_row(c), cell::excerpt(levels[c].as_bytes())));
+            pair.sort();
+            let [early, late] = pair;
+            let place = self.scan.places.locate(early.0);
+            let complaint = format!("may be another spelling of `{}` on {place}", early.1);
+            let help =
+                format!("spell them alike, or write `factor({})` to keep them apart", self.name);
+            return Err(self.fault(late.0, &late.1, &complaint).help(help));
+        }
+        Ok(())
     }
 
     fn fault(&self, row: usize, text: &str, complaint: &str) -> Error {
@@ -161,7 +198,7 @@ fn sort_levels(labels: Labels) -> (Vec<u32>, Vec<String>) {
         keyed.push(match &values {
             // Tools that hold codes as floats write 1 as `1.0`.
             Some(values) => (values[index], text.strip_suffix(".0").unwrap_or(&text).into(), code),
-            None => (0.0, text.into_owned(), code),
+            None => (0.0, text.nfc().collect(), code),
         });
     }
     keyed.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));

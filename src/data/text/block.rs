@@ -77,7 +77,7 @@ pub(super) fn parse(
     Ok(Block { scan, lines: cursor.line, trailing_blanks })
 }
 
-#[inline]
+#[inline(never)]
 fn record(
     cursor: &mut Cursor,
     layout: &Layout,

@@ -8,6 +8,8 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr2, memrchr2};
 
+use super::decimal;
+
 /// As a delimiter: any run of spaces and tabs.
 pub(super) const SPACES: u8 = b' ';
 /// As a delimiter: the file has one column.
@@ -48,11 +50,14 @@ impl<'t> Cursor<'t> {
     /// Takes the next field if it is a number and nothing else.
     #[inline]
     pub fn number(&mut self) -> Option<(f64, &'t [u8])> {
-        let (value, length) = fast_float2::parse_partial::<f64, _>(self.rest).ok()?;
+        let fills_field = |&(_, length): &(f64, usize)| {
+            self.rest.get(length).is_none_or(|&byte| self.ends_field(byte))
+        };
+        let (value, length) = decimal::parse(self.rest).filter(fills_field).or_else(|| {
+            let general = fast_float2::parse_partial::<f64, _>(self.rest).ok();
+            general.filter(|number| !number.0.is_nan() && fills_field(number))
+        })?;
         let (cell, rest) = self.rest.split_at(length);
-        if value.is_nan() || rest.first().is_some_and(|&byte| !self.ends_field(byte)) {
-            return None;
-        }
         self.rest = rest;
         Some((value, cell))
     }

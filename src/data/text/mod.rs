@@ -5,6 +5,7 @@
 //! a few blocks are in memory at a time.
 
 mod block;
+mod decimal;
 mod fields;
 mod layout;
 
