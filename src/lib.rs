@@ -1,11 +1,27 @@
 //! Efficient scores, orthogonality checks and estimates from a model file.
 
+#![warn(missing_docs)]
+
+mod algebra;
+pub mod cli;
 mod data;
 mod diagnostic;
+mod eval;
 mod expr;
+mod fit;
+mod integrate;
+mod law;
+mod linalg;
 mod model;
+mod report;
+mod solve;
 mod syntax;
+mod timing;
 
 pub use data::{Column, Data};
 pub use diagnostic::{Error, ErrorKind, Result};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
+pub use timing::Timing;
+
+/// The seed of every random choice, unless another is given.
+pub const DEFAULT_SEED: u64 = 1;

@@ -2,10 +2,12 @@
 
 use super::{Binary, Expr, Op, Unary, nodes};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LandmarkKind {
     /// A smooth peak or step, about one unit of the switch wide.
     Bump,
+    /// A test of equality, which matters only among integers.
+    Tie,
     /// A kink or a jump, smooth on each side.
     Edge,
     /// A power, a logarithm or a pole.
@@ -13,7 +15,7 @@ pub enum LandmarkKind {
 }
 
 /// Something happens where `switch` is zero.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Landmark {
     pub switch: Expr,
     pub kind: LandmarkKind,
@@ -23,15 +25,15 @@ fn visible(exprs: &[Expr]) -> Vec<Expr> {
     nodes(exprs, |node| node.as_unary(Unary::Frozen).is_none())
 }
 
-/// The landmarks of `exprs`, each with its strongest kind. Those inside integrals are included.
+/// The landmarks of `exprs`. Those inside integrals are included.
 pub fn landmarks(exprs: &[Expr]) -> Vec<Landmark> {
-    let mut found: Vec<Landmark> = vec![];
+    let (mut found, mut seen) = (vec![], rustc_hash::FxHashSet::default());
     for node in visible(exprs) {
         let Some((switch, kind)) = landmark_of(&node) else { continue };
         for switch in simple_zeros(&switch) {
-            match found.iter_mut().find(|known| known.switch == switch) {
-                Some(known) => known.kind = known.kind.max(kind),
-                None => found.push(Landmark { switch, kind }),
+            let landmark = Landmark { switch, kind };
+            if seen.insert(landmark.clone()) {
+                found.push(landmark);
             }
         }
     }
@@ -39,7 +41,7 @@ pub fn landmarks(exprs: &[Expr]) -> Vec<Landmark> {
 }
 
 fn landmark_of(node: &Expr) -> Option<(Expr, LandmarkKind)> {
-    use LandmarkKind::{Bump, Edge, Singular};
+    use LandmarkKind::{Bump, Edge, Singular, Tie};
     use Unary::*;
     Some(match (node.op(), node.args()) {
         (Op::Unary(Abs | Sign), [x]) => (x.clone(), Edge),
@@ -50,6 +52,7 @@ fn landmark_of(node: &Expr) -> Option<(Expr, LandmarkKind)> {
         (Op::Binary(Binary::Less | Binary::LessOrEqual | Binary::Min | Binary::Max), [a, b]) => {
             (b - a, Edge)
         }
+        (Op::Binary(Binary::Equal | Binary::NotEqual), [a, b]) => (b - a, Tie),
         (Op::Binary(Binary::Div), [_, b]) => (b.clone(), Singular),
         (Op::Binary(Binary::Mul), [a, b]) if a == b => (a.clone(), Bump),
         (Op::Binary(Binary::Pow), [base, power]) => {

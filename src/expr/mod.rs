@@ -7,6 +7,7 @@
 mod build;
 mod derivative;
 mod expand;
+mod form;
 mod integral;
 mod landmark;
 mod primitive;

@@ -98,6 +98,10 @@ impl Expr {
         Uses::any_of([node]).test(self)
     }
 
+    pub fn has_integrals(&self) -> bool {
+        nodes(std::slice::from_ref(self), |_| true).iter().any(|node| node.as_integral().is_some())
+    }
+
     pub fn replace(&self, old: &Self, new: impl Into<Self>) -> Self {
         Rewriter::replacing([(old.clone(), new.into())]).substitute(self)
     }
@@ -154,35 +158,5 @@ impl Expr {
             values.insert(node, value);
         }
         values.get(self).copied()
-    }
-
-    /// An upper bound on the degree as a polynomial in `variable`, if the graph shows it to be one.
-    pub fn degree(&self, variable: &Self) -> Option<u32> {
-        let mut degrees: Map<u32> = Map::default();
-        let mut uses = Uses::any_of([variable]);
-        for node in nodes(std::slice::from_ref(self), |node| node != variable && uses.test(node)) {
-            let of = |index: usize| degrees.get(&node.args()[index]).copied().unwrap_or(0);
-            let highest = || (0..node.args().len()).map(of).max().unwrap_or(0);
-            let degree = match node.op() {
-                _ if node == *variable => 1,
-                _ if !uses.test(&node) => 0,
-                Op::Binary(Binary::Add | Binary::Sub)
-                | Op::Unary(Unary::Neg)
-                | Op::Index(_)
-                | Op::Concat
-                | Op::Fill(_)
-                | Op::Sum => highest(),
-                Op::Binary(Binary::Mul) | Op::Dot => of(0).saturating_add(of(1)),
-                Op::Binary(Binary::Div) if of(1) == 0 => of(0),
-                Op::Binary(Binary::Pow) => {
-                    let power = node.args()[1].constant().filter(|p| *p >= 0.0 && p.fract() == 0.0);
-                    of(0).saturating_mul(power? as u32)
-                }
-                Op::If if of(0) == 0 => highest(),
-                _ => return None,
-            };
-            degrees.insert(node, degree);
-        }
-        degrees.get(self).copied()
     }
 }

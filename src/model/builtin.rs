@@ -3,7 +3,7 @@
 use crate::diagnostic::{Error, Result};
 
 /// A model that ships with the crate.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct BuiltinModel {
     /// What [`Model::load`](crate::Model::load) knows it by.
     pub name: &'static str,

@@ -138,7 +138,9 @@ impl Model {
             .collect()
     }
 
-    fn conditional_mean(&self, moment: &Expr) -> Option<Expr> {
+    /// The mean of `moment` given the covariates under the model's own likelihood, as integrals in
+    /// the graph, if the likelihood gives it.
+    pub(crate) fn conditional_mean(&self, moment: &Expr) -> Option<Expr> {
         let known =
             self.factors.iter().flat_map(|factor| factor.variables.iter().chain(&factor.given));
         let known = Expr::concat(known.cloned().collect());

@@ -1,0 +1,123 @@
+//! Arguments in, calls of the library out.
+
+mod models;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{ErrorKind as IoErrorKind, IsTerminal, Write};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde::Serialize;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Efficient scores, orthogonality checks and estimates from a model file.
+#[derive(Parser)]
+#[command(name = "orthoscore", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the built-in models, or print one to start from
+    Models(models::Arguments),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Common {
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    format: Format,
+    /// Override values of the model, as in `rho=0.9,b=[1,2]`
+    #[arg(long, global = true, value_name = "NAME=VALUE,...")]
+    set: Vec<String>,
+    /// The seed of every random choice
+    #[arg(long, global = true, default_value_t = crate::DEFAULT_SEED)]
+    seed: u64,
+    /// How many threads to use; results do not depend on it [default: all cores]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For `derive`
+    Latex,
+}
+
+/// What a command prints, and the status that it ends with.
+struct Output {
+    text: String,
+    status: u8,
+}
+
+impl Common {
+    fn settings(&self) -> String {
+        self.set.join(",")
+    }
+
+    fn show(&self, result: &(impl Display + Serialize)) -> Result<Output> {
+        let text = match self.format {
+            Format::Text => result.to_string(),
+            Format::Json => {
+                serde_json::to_string_pretty(result).map_err(|e| Error::input(e.to_string()))?
+                    + "\n"
+            }
+            Format::Latex => return Err(Error::input("only `derive` has `--format latex`")),
+        };
+        Ok(Output { text, status: 0 })
+    }
+}
+
+/// Runs the command line on `arguments`, the first of which is the program's name, and returns the
+/// exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command, common } = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            // Nothing is left to report to if printing the message fails.
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    match on_threads(common.threads, || dispatch(command, &common)).and_then(print) {
+        Ok(status) => status,
+        Err(error) => {
+            let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            let _ = writeln!(std::io::stderr(), "{}", error.render(colour));
+            match error.kind() {
+                ErrorKind::Input => 2,
+                ErrorKind::Refusal => 3,
+            }
+        }
+    }
+}
+
+fn dispatch(command: Command, common: &Common) -> Result<Output> {
+    match command {
+        Command::Models(arguments) => models::run(arguments, common),
+    }
+}
+
+fn on_threads(threads: Option<u16>, job: impl FnOnce() -> Result<Output> + Send) -> Result<Output> {
+    let Some(threads) = threads else { return job() };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build();
+    pool.map_err(|cause| Error::input(format!("cannot start {threads} threads: {cause}")))?
+        .install(job)
+}
+
+fn print(output: Output) -> Result<u8> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(output.text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != IoErrorKind::BrokenPipe => {
+            Err(Error::input(format!("cannot write the result: {cause}")))
+        }
+        _ => Ok(output.status),
+    }
+}

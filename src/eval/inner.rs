@@ -1,0 +1,167 @@
+//! An integral inside a graph, done afresh for each row until two rules agree.
+
+use super::anchor::anchor;
+use super::line::{Blueprint, Line, LineState, Resolution, Weighted};
+use super::program::{Number, Program};
+use super::tape::{Machine, Tape};
+use crate::diagnostic::{Error, Result};
+use crate::expr::{Expr, Integral, Map, Rewriter, Unary, Uses, landmarks, nodes};
+use crate::integrate::Trouble;
+
+/// Each level costs a factor of a hundred or more.
+const MOST_NESTED: usize = 3;
+/// Between two rules. The finer one is then far closer.
+const AGREEMENT: f64 = 1e-9;
+const LAST_LEVEL: usize = 8;
+
+pub struct Inner {
+    line: Line,
+    bodies: Tape,
+    /// The log weight and the bodies, for dual numbers.
+    program: Program,
+    count: usize,
+}
+
+pub struct InnerState {
+    line: LineState,
+    bodies: Machine,
+}
+
+pub struct Outcome {
+    /// The log mass, and then the means. They are NaN if there is no integral.
+    pub values: Vec<f64>,
+    rule: Option<Weighted>,
+}
+
+impl Inner {
+    /// Also returns the expressions whose values it needs: the parts that do not vary inside it.
+    pub fn new(integral: Integral, bodies: &[Expr]) -> Result<(Self, Vec<Expr>)> {
+        let roots = [integral.ends, std::slice::from_ref(integral.log_weight), bodies].concat();
+        let all = nodes(&roots, |_| true);
+        let mut nesting: Map<usize> = Map::default();
+        for node in &all {
+            let below = node.args().iter().map(|arg| nesting[arg]).max().unwrap_or(0);
+            nesting.insert(node.clone(), below + usize::from(node.as_integral().is_some()));
+        }
+        let mut own = Uses::any_of([integral.variable]);
+        if roots.iter().any(|root| nesting[root] >= MOST_NESTED && own.test(root)) {
+            let message =
+                format!("the model needs more than {MOST_NESTED} nested numerical integrals");
+            return Err(Error::refusal(message)
+                .help("integrals over normal variables that enter linearly do not count"));
+        }
+
+        let bound = all.iter().filter_map(Expr::as_integral).map(|inner| inner.variable);
+        let mut varies = Uses::any_of(bound.chain([integral.variable]));
+        let mut inputs = nodes(&roots, |node| varies.test(node));
+        inputs.retain(|node| !varies.test(node) && node.constant().is_none());
+        let stand_in = |input: &Expr| Expr::local("input", input.digest(), input.range());
+        let uniforms: Vec<Expr> = inputs.iter().map(stand_in).collect();
+        let mut hide = Rewriter::replacing(inputs.iter().cloned().zip(uniforms.clone()));
+        let log_density = hide.substitute(integral.log_weight);
+        let bodies: Vec<Expr> = bodies.iter().map(|body| hide.substitute(body)).collect();
+        let curved: Vec<Expr> =
+            bodies.iter().filter(|b| b.degree(integral.variable).is_none()).cloned().collect();
+        let mut marks = landmarks(&curved);
+        // Derivatives of the weight bring no features of their own.
+        let of_weight = landmarks(std::slice::from_ref(&log_density));
+        marks.retain(|mark| {
+            !of_weight.contains(mark) && mark.kind >= crate::expr::LandmarkKind::Tie
+        });
+        let line = Line::new(Blueprint {
+            variable: integral.variable,
+            set: &integral.set().map(|end| hide.substitute(end)),
+            log_density: &log_density,
+            landmarks: marks,
+            uniforms: &uniforms,
+            parents: &[],
+            whole_numbers_only: all
+                .iter()
+                .filter_map(Expr::as_integral)
+                .any(|it| it.ends.iter().any(|e| own.test(e))),
+        })?;
+        let anchored =
+            anchor(&[&[log_density], &bodies[..]].concat(), std::slice::from_ref(&line.anchored));
+        let inner = Self {
+            bodies: Tape::new(&anchored[1..], &uniforms, &line.anchored.columns)?,
+            program: Program::new(&anchored, &uniforms, &line.anchored.columns)?,
+            count: 1 + bodies.len(),
+            line,
+        };
+        Ok((inner, inputs))
+    }
+
+    /// How many values it gives.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn state(&self) -> InnerState {
+        InnerState { line: self.line.state(), bodies: self.bodies.machine() }
+    }
+
+    pub fn integrate(&self, state: &mut InnerState, inputs: &[f64]) -> Outcome {
+        self.line.locate(&mut state.line, inputs);
+        self.bodies.set(&mut state.bodies, inputs);
+        let mut resolution =
+            Resolution { level: if state.line.has_whole_rule() { 3 } else { 1 }, whole: true };
+        let mut previous: Vec<f64> = vec![];
+        let failed = |mass: f64, means: f64| Outcome {
+            values: [mass].into_iter().chain(vec![means; self.count - 1]).collect(),
+            rule: None,
+        };
+        while resolution.level <= LAST_LEVEL {
+            let rule = match self.line.weighted(&mut state.line, resolution) {
+                Ok(rule) => rule,
+                Err(Trouble::Empty) => return failed(f64::NEG_INFINITY, 0.0),
+                Err(_) => break,
+            };
+            let (mut values, mut scales) =
+                (vec![rule.log_mass], vec![1.0 + 1e-5 * rule.log_mass.abs()]);
+            for body in self.bodies.fill(&mut state.bodies, &rule.nodes.points.columns()) {
+                let terms =
+                    body.iter().zip(&rule.weights).filter(|(x, w)| x.is_finite() || **w > 1e-25);
+                let (sum, size) = terms
+                    .fold((0.0, 0.0), |(sum, size), (x, w)| (sum + x * w, size + (x * w).abs()));
+                values.push(sum);
+                scales.push(size * scales[0]);
+            }
+            let is_settled = |i: usize| (values[i] - previous[i]).abs() <= AGREEMENT * scales[i];
+            if !previous.is_empty() && (0..self.count).all(is_settled) {
+                return Outcome { values, rule: Some(rule) };
+            }
+            (resolution, previous) = (resolution.finer(rule.is_whole), values);
+        }
+        failed(f64::NAN, f64::NAN)
+    }
+
+    /// The same in dual numbers, on the nodes that the plain values chose.
+    pub fn integrate_in<T: Number>(&self, state: &mut InnerState, inputs: &[T]) -> Vec<T> {
+        let Outcome { values, rule } =
+            self.integrate(state, &inputs.iter().map(T::real).collect::<Vec<_>>());
+        let Some(Weighted { nodes, weights, log_mass, .. }) = rule else {
+            return values.into_iter().map(T::from).collect();
+        };
+        let mut memory = self.program.memory();
+        self.program.set(&mut memory, inputs);
+        let mut sums = vec![T::from(0.0); self.count];
+        for node in (0..weights.len()).filter(|&node| weights[node] > 1e-25) {
+            self.program.run(&mut memory, |column| nodes.points.columns()[column][node]);
+            let mut weight = T::from(0.0);
+            for (index, (sum, value)) in
+                sums.iter_mut().zip(self.program.results(&memory)).enumerate()
+            {
+                let term = if index == 0 {
+                    weight = (value + T::from(nodes.log_weight[node] - log_mass)).apply(Unary::Exp);
+                    weight.clone()
+                } else {
+                    weight.clone() * value
+                };
+                *sum = sum.clone() + term;
+            }
+        }
+        let mass = sums.remove(0);
+        let means = sums.into_iter().map(|sum| sum / mass.clone());
+        [mass.apply(Unary::Log) + T::from(log_mass)].into_iter().chain(means).collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! The primitives over a register of rows, generic in the vector width.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use fearless_simd::prelude::*;
+
+use crate::expr::{Binary, Unary};
+
+/// `ln 2` in two parts, the first with trailing zeros so that its multiples are exact.
+const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+/// Adding this leaves a small integer in the low bits.
+const ROUNDER: f64 = 6_755_399_441_055_744.0;
+
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Rows(&'a [f64]),
+    Same(f64),
+}
+
+impl Operand<'_> {
+    #[inline(always)]
+    fn load<S: Simd>(self, simd: S, at: usize) -> S::f64s {
+        match self {
+            Self::Rows(rows) => S::f64s::from_slice(simd, &rows[at..at + S::f64s::LEN]),
+            Self::Same(value) => S::f64s::splat(simd, value),
+        }
+    }
+
+    fn at(self, row: usize) -> f64 {
+        match self {
+            Self::Rows(rows) => rows[row],
+            Self::Same(value) => value,
+        }
+    }
+}
+
+/// Sets each vector of `$out` to `$body`, with each operand's name bound to its vector.
+macro_rules! each {
+    ($simd:ident, $out:ident, $($operand:ident),+ => $body:expr) => {
+        for (index, chunk) in $out.chunks_exact_mut(S::f64s::LEN).enumerate() {
+            $(let $operand = $operand.load($simd, index * S::f64s::LEN);)+
+            $body.store_slice(chunk);
+        }
+    };
+}
+
+#[inline(always)]
+pub fn unary<S: Simd>(simd: S, op: Unary, x: Operand, out: &mut [f64]) {
+    let one = S::f64s::splat(simd, 1.0);
+    match op {
+        Unary::Neg => each!(simd, out, x => -x),
+        Unary::Abs => each!(simd, out, x => x.abs()),
+        Unary::Sqrt => each!(simd, out, x => x.sqrt()),
+        Unary::Sign => each!(simd, out, x => x.abs().simd_gt(0.0).select(one.copysign(x), x)),
+        Unary::Exp => each!(simd, out, x => exp(simd, x)),
+        Unary::Log => each!(simd, out, x => log(simd, x, None)),
+        Unary::Log1p => each!(simd, out, x => log(simd, x + 1.0, Some(x - (x + 1.0 - 1.0)))),
+        _ => out.iter_mut().enumerate().for_each(|(row, out)| *out = op.value(x.at(row))),
+    }
+}
+
+#[inline(always)]
+pub fn binary<S: Simd>(simd: S, op: Binary, a: Operand, b: Operand, out: &mut [f64]) {
+    let [zero, one, nan] =
+        [S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0), S::f64s::splat(simd, f64::NAN)];
+    // Each comparison asks twice, so that a NaN, which fails both, stays a NaN.
+    match op {
+        Binary::Add => each!(simd, out, a, b => a + b),
+        Binary::Sub => each!(simd, out, a, b => a - b),
+        Binary::Mul => each!(simd, out, a, b => a * b),
+        Binary::Div => each!(simd, out, a, b => a / b),
+        Binary::Min => {
+            each!(simd, out, a, b => a.simd_le(b).select(a, b.simd_lt(a).select(b, nan)))
+        }
+        Binary::Max => {
+            each!(simd, out, a, b => a.simd_le(b).select(b, b.simd_lt(a).select(a, nan)))
+        }
+        Binary::Less => {
+            each!(simd, out, a, b => a.simd_lt(b).select(one, b.simd_le(a).select(zero, nan)))
+        }
+        Binary::LessOrEqual => {
+            each!(simd, out, a, b => a.simd_le(b).select(one, b.simd_lt(a).select(zero, nan)))
+        }
+        Binary::Equal => {
+            each!(simd, out, a, b => a.simd_eq(b).select(one, (a - b).is_nan().select(nan, zero)))
+        }
+        Binary::NotEqual => {
+            each!(simd, out, a, b => a.simd_eq(b).select(zero, (a - b).is_nan().select(nan, one)))
+        }
+        Binary::Pow => {
+            out.iter_mut().enumerate().for_each(|(row, out)| *out = op.value(a.at(row), b.at(row)))
+        }
+    }
+}
+
+#[inline(always)]
+pub fn select<S: Simd>(simd: S, test: Operand, a: Operand, b: Operand, out: &mut [f64]) {
+    each!(simd, out, test, a, b => test.simd_eq(0.0).select(b, test.is_nan().select(test, a)));
+}
+
+#[inline(always)]
+pub fn add_product<S: Simd>(simd: S, a: Operand, b: Operand, out: &mut [f64]) {
+    for (index, chunk) in out.chunks_exact_mut(S::f64s::LEN).enumerate() {
+        let (at, sum) = (index * S::f64s::LEN, S::f64s::from_slice(simd, chunk));
+        a.load(simd, at).mul_add(b.load(simd, at), sum).store_slice(chunk);
+    }
+}
+
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f64s, coefficients: [f64; N]) -> S::f64s {
+    let mut sum = S::f64s::splat(simd, coefficients[N - 1]);
+    for index in (0..N - 1).rev() {
+        sum = sum.mul_add(x, coefficients[index]);
+    }
+    sum
+}
+
+/// `2^k` for a whole `k` in the range of normal exponents.
+#[inline(always)]
+fn power_of_two<S: Simd>(k: S::f64s) -> S::f64s {
+    S::f64s::from_bits((k + (ROUNDER + 1023.0)).to_bits() << 52)
+}
+
+/// `exp(x) = 2^k exp(r)` with `|r| <= ln(2)/2`, and a Taylor series for `exp(r)`.
+#[inline(always)]
+fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+    const TAYLOR: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < 14 {
+            terms[n] = terms[n - 1] / n as f64;
+            n += 1;
+        }
+        terms
+    };
+    let clamped = x.max(-746.0).min(710.0);
+    let k = (clamped * LOG2_E).round_ties_even();
+    let r = k.mul_add(-LN_2[1], k.mul_add(-LN_2[0], clamped));
+    // Two factors reach the subnormal numbers and infinity.
+    let half = (k * 0.5).floor();
+    let value = polynomial(simd, r, TAYLOR) * power_of_two::<S>(half) * power_of_two::<S>(k - half);
+    x.is_nan().select(x, value)
+}
+
+/// `log(x + rounding) = k ln 2 + 2 atanh(s)`, where `x = 2^k m` and `s = (m - 1)/(m + 1)`.
+#[inline(always)]
+fn log<S: Simd>(simd: S, x: S::f64s, rounding: Option<S::f64s>) -> S::f64s {
+    const SERIES: [f64; 10] = {
+        let (mut terms, mut n) = ([0.0; 10], 0);
+        while n < 10 {
+            terms[n] = 2.0 / (2 * n + 3) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let splat = |value: f64| S::f64s::splat(simd, value);
+    let is_subnormal = x.simd_lt(f64::MIN_POSITIVE);
+    let normal = is_subnormal.select(x * 2_f64.powi(54), x);
+    let shifted = normal.to_bits() + (1_f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let biased = S::f64s::from_bits((shifted >> 52) + ROUNDER.to_bits());
+    let k = biased - is_subnormal.select(splat(ROUNDER + 1077.0), splat(ROUNDER + 1023.0));
+    let f = S::f64s::from_bits((shifted & ((1 << 52) - 1)) + FRAC_1_SQRT_2.to_bits()) - 1.0;
+    let s = f / (f + 2.0);
+    let square = s * s;
+    let mut small = k.mul_add(LN_2[1], s * square.mul_sub(polynomial(simd, square, SERIES), f));
+    if let Some(rounding) = rounding {
+        small += rounding / x;
+    }
+    let value = k.mul_add(LN_2[0], f + small);
+    let outside = x.simd_eq(0.0).select(splat(f64::NEG_INFINITY), splat(f64::NAN));
+    x.simd_gt(0.0).select(x.simd_lt(f64::INFINITY).select(value, x), outside)
+}

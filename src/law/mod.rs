@@ -1,0 +1,5 @@
+//! One law of a model, as weighted rows.
+
+mod mass;
+
+pub use mass::check_mass;

@@ -1,0 +1,3 @@
+//! Results in, text out. Each result implements `Display`, and `serde::Serialize` for JSON.
+
+mod table;
