@@ -3,8 +3,10 @@
 #![warn(missing_docs)]
 
 mod algebra;
+mod check;
 pub mod cli;
 mod data;
+mod derive;
 mod diagnostic;
 mod eval;
 mod expr;
@@ -18,7 +20,9 @@ mod solve;
 mod syntax;
 mod timing;
 
+pub use check::{Check, CheckOptions, EquationCheck, Evidence, Verdict, Witness};
 pub use data::{Column, Data};
+pub use derive::{Derivation, DeriveOptions, LawOptions};
 pub use diagnostic::{Error, ErrorKind, Result};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use timing::Timing;

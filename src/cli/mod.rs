@@ -1,5 +1,6 @@
 //! Arguments in, calls of the library out.
 
+mod derive;
 mod models;
 
 use std::ffi::OsString;
@@ -23,6 +24,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Derive the efficient score and the variance bound, or repair an equation
+    Derive(derive::DeriveArguments),
+    /// Check that estimating equations are unbiased and Neyman orthogonal
+    Check(derive::Arguments),
     /// List the built-in models, or print one to start from
     Models(models::Arguments),
 }
@@ -101,6 +106,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn dispatch(command: Command, common: &Common) -> Result<Output> {
     match command {
+        Command::Derive(arguments) => derive::derive(arguments, common),
+        Command::Check(arguments) => derive::check(arguments, common),
         Command::Models(arguments) => models::run(arguments, common),
     }
 }

@@ -40,6 +40,23 @@ pub fn landmarks(exprs: &[Expr]) -> Vec<Landmark> {
     found
 }
 
+/// The same for integrands, in which a square that no other function is applied to is no bump.
+pub fn integrand_landmarks(exprs: &[Expr]) -> Vec<Landmark> {
+    let is_polynomial = |node: &Expr| match (node.op(), node.args()) {
+        (Op::Binary(Binary::Pow), [_, power]) => {
+            power.range().whole && power.range().is_non_negative()
+        }
+        (Op::Binary(Binary::Div), [_, divisor]) => divisor.variables().is_empty(),
+        (op, _) => matches!(
+            op,
+            Op::Unary(Unary::Neg) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) | Op::If
+        ),
+    };
+    let mut curved = nodes(exprs, is_polynomial);
+    curved.retain(|node| !is_polynomial(node));
+    landmarks(&curved)
+}
+
 fn landmark_of(node: &Expr) -> Option<(Expr, LandmarkKind)> {
     use LandmarkKind::{Bump, Edge, Singular, Tie};
     use Unary::*;

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use derivative::Differentiator;
 pub use expand::Expander;
 pub use integral::{Binder, Integral, Piece, PieceKind, Set};
-pub use landmark::{Jump, Landmark, LandmarkKind, jumps, landmarks};
+pub use landmark::{Jump, Landmark, LandmarkKind, integrand_landmarks, jumps, landmarks};
 pub use primitive::{Binary, Real, Unary};
 pub use print::{latex_name, latex_text};
 pub use range::Range;

@@ -39,6 +39,11 @@ impl Rewriter {
         Self { done: pairs.into_iter().collect() }
     }
 
+    /// Adds one replacement.
+    pub fn replace(&mut self, old: Expr, new: Expr) {
+        self.done.insert(old, new);
+    }
+
     /// Applies the replacements alone.
     pub fn substitute(&mut self, expr: &Expr) -> Expr {
         self.rewrite(expr, &|_, _| None)
@@ -100,6 +105,12 @@ impl Expr {
 
     pub fn has_integrals(&self) -> bool {
         nodes(std::slice::from_ref(self), |_| true).iter().any(|node| node.as_integral().is_some())
+    }
+
+    /// Whether it has an integral that must be done afresh in each row of data.
+    pub fn has_row_integrals(&self) -> bool {
+        let all = nodes(std::slice::from_ref(self), Self::is_random);
+        all.iter().any(|node| node.as_integral().is_some() && node.is_random())
     }
 
     pub fn replace(&self, old: &Self, new: impl Into<Self>) -> Self {

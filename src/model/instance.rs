@@ -1,7 +1,7 @@
 //! A model with its sizes fixed and its values settled.
 
 use super::lower::MOST_ENTRIES;
-use super::{Model, SizeRule, Truth, Variable};
+use super::{Factor, Form, Model, SizeRule, Truth, Variable};
 use crate::diagnostic::{Error, Result, Span, name_list, number};
 use crate::expr::{Expander, Expr, Map, Rewriter, Role, Size, Sizes, nodes, stabilise};
 
@@ -86,6 +86,73 @@ impl<'m> Instance<'m> {
         self.model.with_role(role).flat_map(entries).collect()
     }
 
+    /// A factor in scalars. A named law of a vector becomes one factor for each entry.
+    pub fn scalar_factors(&self, factor: &Factor) -> Vec<Factor> {
+        let at = |expr: &Expr, position: usize| {
+            let mut entries = self.symbolic(expr);
+            entries.swap_remove(position.min(entries.len() - 1))
+        };
+        let (mut variables, mut supports) = (vec![], vec![]);
+        for (variable, set) in factor.variables.iter().zip(&factor.supports) {
+            for (position, entry) in self.symbolic(variable).into_iter().enumerate() {
+                variables.push(entry);
+                supports.push(set.map(|end| at(end, position)));
+            }
+        }
+        let given = factor.given.iter().flat_map(|given| self.symbolic(given)).collect();
+        let whole = Factor {
+            variables,
+            supports,
+            given,
+            log_density: at(&factor.log_density, 0),
+            ..factor.clone()
+        };
+        let (Form::Named { distribution, arguments, whole: is_whole }, Some(_)) =
+            (&factor.form, factor.variables[0].shape())
+        else {
+            return vec![whole];
+        };
+        let entry = |position: usize| {
+            let arguments = arguments.iter().map(|argument| at(argument, position)).collect();
+            Factor {
+                variables: vec![whole.variables[position].clone()],
+                supports: vec![whole.supports[position].clone()],
+                log_density: at(&factor.log_density, position),
+                form: Form::Named { distribution, arguments, whole: *is_whole },
+                ..whole.clone()
+            }
+        };
+        (0..whole.variables.len()).map(entry).collect()
+    }
+
+    /// Reads a point of the data, such as `y=2, x[1]=0.4`. Constants of the truth fill the gaps.
+    pub fn point(&self, option: &str, text: &str) -> Result<Vec<(Expr, f64)>> {
+        let settings = self.model.settings(option, text)?;
+        if !(settings.sizes.is_empty() && settings.functions.is_empty() && settings.laws.is_empty())
+        {
+            return Err(Error::input(format!("`{option}` takes values of observed variables"))
+                .at(&settings.span));
+        }
+        resolve_sizes(self.model, &[&settings], &settings.values, self.sizes.clone())?;
+        let mut point = vec![];
+        for (leaf, value, span) in self.by_entry(&settings.values) {
+            match value.value().filter(|value| value.is_finite() && leaf.has(Role::Observed)) {
+                Some(value) => point.push((leaf, value)),
+                None => {
+                    return Err(Error::input(format!(
+                        "`{option}` takes numbers for observed variables"
+                    ))
+                    .at(&span));
+                }
+            }
+        }
+        let constants =
+            self.fixed.iter().filter(|fixed| point.iter().all(|given| given.0 != fixed.0));
+        let constants: Vec<_> =
+            constants.filter_map(|fixed| Some((fixed.0.clone(), fixed.1.value()?))).collect();
+        Ok([point, constants].concat())
+    }
+
     pub fn target_count(&self) -> usize {
         self.parameters.iter().filter(|parameter| parameter.is_target()).count()
     }
@@ -104,8 +171,8 @@ impl<'m> Instance<'m> {
         Ok(())
     }
 
-    /// Works out the numbers, where values may refer to each other.
-    fn settle(&mut self, values: &[Value]) -> Result<()> {
+    /// Each value split into its entries, with later ones overriding earlier ones.
+    fn by_entry(&self, values: &[Value]) -> Vec<Value> {
         let mut by_entry: Vec<Value> = vec![];
         for (place, value, span) in values {
             let entries = self.symbolic(&value.clone().broadcast(place.shape()));
@@ -114,8 +181,13 @@ impl<'m> Instance<'m> {
                 by_entry.push((leaf, entry, span.clone()));
             }
         }
+        by_entry
+    }
+
+    /// Works out the numbers, where values may refer to each other.
+    fn settle(&mut self, values: &[Value]) -> Result<()> {
         let (fixed, mut waiting): (Vec<Value>, Vec<Value>) =
-            by_entry.into_iter().partition(|v| v.0.is_random());
+            self.by_entry(values).into_iter().partition(|v| v.0.is_random());
         let mut numbers: Map<(f64, Span)> = Map::default();
         while let Some((leaf, _, span)) = waiting.first().cloned() {
             let mut known =

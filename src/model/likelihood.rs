@@ -1,7 +1,8 @@
 //! What a model's statements come to: a log-likelihood, and moments that have mean zero.
 
-use super::{Factor, Form, Model};
-use crate::expr::{Expr, Real, Role, Set, Unary};
+use super::{Factor, Form, Model, Restriction};
+use crate::diagnostic::{Error, Result};
+use crate::expr::{Expr, Real, Role, Set, Unary, nodes};
 
 /// The log of the integral of `exp(log_density)` over `variable`, where it exists.
 pub(crate) fn integrate_out(model: &Model, log_density: &Expr, variable: &Expr, set: &Set) -> Expr {
@@ -125,24 +126,60 @@ impl Model {
     }
 
     /// The unconditional restrictions and the gradients of the losses, each a scalar or a vector.
-    ///
+    pub(crate) fn moments(&self) -> Vec<Expr> {
+        self.unconditional().map(|restriction| restriction.expr).collect()
+    }
+
     /// Where the likelihood gives the law of a moment's variables given its covariates, the moment
     /// is replaced by its conditional mean, which says the same with less noise.
-    pub(crate) fn moments(&self) -> Vec<Expr> {
-        let stated =
-            self.restrictions.iter().filter(|r| r.given.is_empty()).map(|r| r.expr.clone());
-        let gradients = self.losses.iter().flat_map(|loss| self.gradients(&loss.expr));
-        stated
-            .chain(gradients)
-            .map(|moment| self.conditional_mean(&moment).unwrap_or(moment))
-            .collect()
+    fn unconditional(&self) -> impl Iterator<Item = Restriction> {
+        let stated = self
+            .restrictions
+            .iter()
+            .filter(|r| r.given.is_empty())
+            .map(|r| (r.expr.clone(), &r.span));
+        let gradients = self
+            .losses
+            .iter()
+            .flat_map(|loss| self.gradients(&loss.expr).into_iter().map(|g| (g, &loss.span)));
+        stated.chain(gradients).map(|(moment, span)| Restriction {
+            expr: self.conditional_mean(&moment).unwrap_or(moment),
+            given: vec![],
+            span: span.clone(),
+        })
+    }
+
+    /// Every restriction, the conditional ones first. A loss restricts its slope in each unknown
+    /// function, given that function's arguments.
+    pub(crate) fn all_restrictions(&self) -> Result<Vec<Restriction>> {
+        let mut all: Vec<Restriction> =
+            self.restrictions.iter().filter(|r| !r.given.is_empty()).cloned().collect();
+        for loss in &self.losses {
+            let mut calls = nodes(std::slice::from_ref(&loss.expr), |_| true);
+            calls.retain(|node| node.callee().is_some());
+            for call in calls {
+                if self.declaration(&call).is_none_or(|function| function.expr != call) {
+                    let error = Error::input(
+                        "a loss can call an unknown function only at its declared arguments",
+                    );
+                    return Err(error.at(&loss.span));
+                }
+                let (expr, given) = (loss.expr.stable().derivative(&call), call.args().to_vec());
+                all.push(Restriction { expr, given, span: loss.span.clone() });
+            }
+        }
+        Ok(all.into_iter().chain(self.unconditional()).collect())
     }
 
     /// The mean of `moment` given the covariates under the model's own likelihood, as integrals in
     /// the graph, if the likelihood gives it.
     pub(crate) fn conditional_mean(&self, moment: &Expr) -> Option<Expr> {
-        let known =
-            self.factors.iter().flat_map(|factor| factor.variables.iter().chain(&factor.given));
+        self.mean_under(&self.factors, moment)
+    }
+
+    /// The same under `factors`, which may be the model's own in scalars.
+    pub(crate) fn mean_under(&self, factors: &[Factor], moment: &Expr) -> Option<Expr> {
+        let known = factors.iter().flat_map(|factor| factor.variables.iter().chain(&factor.given));
         let known = Expr::concat(known.cloned().collect());
         let is_smooth = crate::expr::jumps(std::slice::from_ref(moment))
             .iter()
@@ -151,7 +188,7 @@ impl Model {
             return None;
         }
         let mut mean = moment.clone();
-        for factor in self.factors.iter().rev() {
+        for factor in factors.iter().rev() {
             let mut log_weight = factor.log_density.total();
             if factor.variables.iter().any(|variable| mean.contains(variable)) {
                 let is_plain =

@@ -28,6 +28,7 @@ pub(crate) use likelihood::integrate_out;
 pub(crate) use lower::lower_column_expression;
 use scope::Scope;
 pub(crate) use truth::{Definition, Truth};
+pub(crate) use validate::in_order;
 
 /// A parsed and checked model file.
 ///

@@ -53,8 +53,13 @@ impl Model {
 
     /// The variable that `censoring ~ ...` gives a law to.
     pub(crate) fn censoring() -> Expr {
-        let (name, range) = ("censoring".into(), Range::REAL);
-        Expr::variable(Symbol { name, role: Role::Latent, shape: None, range, serial: 1 })
+        Self::censoring_of(&0.0.into())
+    }
+
+    /// The censoring time of one hazard's `time`.
+    pub(crate) fn censoring_of(time: &Expr) -> Expr {
+        let (name, range, serial) = ("censoring".into(), Range::POSITIVE, time.digest());
+        Expr::variable(Symbol { name, role: Role::Latent, shape: None, range, serial })
     }
 }
 
@@ -113,6 +118,10 @@ impl Scope {
         if let Some((Meaning::Size, _)) = self.names.get(&name.text) {
             let length = Count { value: self.lower(value)?.value().unwrap_or(f64::NAN), span };
             truth.sizes.insert(name.text.clone(), count(&length, "a size")?);
+            return Ok(());
+        }
+        if name.text == "censoring" && !self.names.contains_key("censoring") {
+            truth.values.push((Model::censoring(), self.scalar(value, "a censoring time")?, span));
             return Ok(());
         }
         let variable = self.variable(name)?;

@@ -1,3 +1,5 @@
 //! Results in, text out. Each result implements `Display`, and `serde::Serialize` for JSON.
 
+mod check;
+mod derivation;
 mod table;

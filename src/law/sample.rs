@@ -1,0 +1,204 @@
+//! Sums of expressions over the rows of a rule.
+
+use std::ops::Range;
+
+use super::rule::{Grid, Rows, Surface};
+use super::{Rule, World};
+use crate::diagnostic::{Error, Result};
+use crate::eval::{Program, Tape, anchor, gradient_columns};
+use crate::expr::{Expr, Jump, jumps};
+use crate::linalg::Matrix;
+
+/// Cells held at once.
+const CHUNK_CELLS: usize = 1 << 21;
+/// Rows this light are where a sum that diverges still gathers weight, and one that converges does not.
+const FAR_TAIL: f64 = 1e-80;
+/// What overflows in rows this light is ignored.
+const NEGLIGIBLE: f64 = 1e-22;
+
+/// The rows of a rule at one resolution.
+pub struct Sample<'r> {
+    pub rule: &'r Rule<'r>,
+    /// How large the caller should make its bases.
+    pub sieve_level: usize,
+    pub(super) grid: Grid,
+    pub(super) rows: Rows,
+}
+
+/// Weighted sums of some columns. A sum that diverges is infinite, and one that meets a NaN is NaN.
+#[derive(Clone, Debug)]
+pub struct Sums {
+    pub mean: Vec<f64>,
+    /// `E|x|`.
+    pub size: Vec<f64>,
+    /// `E[x^2]`.
+    pub square: Vec<f64>,
+    /// `E[a b']` for each pair of ranges of columns that was asked for.
+    pub products: Vec<Matrix>,
+}
+
+impl Sums {
+    /// The natural unit of a column: its root mean square or, failing that, its mean size.
+    pub fn scale(&self, column: usize) -> f64 {
+        if self.square[column].is_finite() { self.square[column].sqrt() } else { self.size[column] }
+    }
+}
+
+type Pair = (Range<usize>, Range<usize>);
+
+impl<'r> Sample<'r> {
+    pub fn world(&self) -> &'r World<'r> {
+        self.rule.world
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        &self.rows.weights
+    }
+
+    fn compiled(&self, exprs: &[Expr]) -> (Vec<Expr>, Vec<Expr>) {
+        let columns =
+            self.rule.variables.iter().flat_map(|variable| variable.columns.clone()).collect();
+        (anchor(&World::unperturbed(exprs), &self.rule.variables), columns)
+    }
+
+    /// The value of each scalar in each row.
+    pub fn values(&self, exprs: &[Expr]) -> Result<Vec<Vec<f64>>> {
+        let ((exprs, inputs), world) = (self.compiled(exprs), self.world());
+        let columns: Vec<&[f64]> = self.rows.columns.iter().map(Vec::as_slice).collect();
+        Ok(Tape::new(&exprs, &world.parameters(), &inputs)?.columns(
+            &world.point,
+            &columns,
+            self.weights().len(),
+        ))
+    }
+
+    pub fn sums(&self, exprs: &[Expr], pairs: &[Pair]) -> Result<Sums> {
+        self.sums_with_gradients(&[], exprs, pairs)
+    }
+
+    /// The first columns are the gradients of each of `scalars` in the parameters, by dual numbers.
+    pub fn sums_with_gradients(
+        &self,
+        scalars: &[Expr],
+        exprs: &[Expr],
+        pairs: &[Pair],
+    ) -> Result<Sums> {
+        let (world, parameters) = (self.world(), self.world().parameters());
+        let (all, inputs) = self.compiled(&[scalars, exprs].concat());
+        let programs =
+            all[..scalars.len()].chunks(1).map(|scalar| Program::new(scalar, &parameters, &inputs));
+        let programs = programs.collect::<Result<Vec<_>>>()?;
+        let tape = Tape::new(&all[scalars.len()..], &parameters, &inputs)?;
+        let width = scalars.len() * parameters.len() + exprs.len();
+        let products =
+            pairs.iter().map(|(left, right)| Matrix::zeros(left.len(), right.len())).collect();
+        let mut sums = Sums {
+            mean: vec![0.0; width],
+            size: vec![0.0; width],
+            square: vec![0.0; width],
+            products,
+        };
+        let mut tails = vec![[0.0; 2]; width];
+        let chunk = (CHUNK_CELLS / width.max(1)).max(256);
+        for (index, weights) in self.weights().chunks(chunk).enumerate() {
+            let (start, count) = (index * chunk, weights.len());
+            let columns: Vec<&[f64]> =
+                self.rows.columns.iter().map(|column| &column[start..start + count]).collect();
+            let gradients = programs
+                .iter()
+                .flat_map(|program| gradient_columns(program, &world.point, &columns, count));
+            let roots: Vec<f64> = weights.iter().map(|weight| weight.sqrt()).collect();
+            let mut cells = Vec::with_capacity(count * width);
+            for (column, values) in
+                gradients.chain(tape.columns(&world.point, &columns, count)).enumerate()
+            {
+                let (mut mean, mut size, mut square) = (0.0, 0.0, 0.0);
+                for ((&value, &weight), &root) in values.iter().zip(weights).zip(&roots) {
+                    let cell =
+                        if value.is_finite() || weight > NEGLIGIBLE { value * root } else { 0.0 };
+                    (mean, size, square) =
+                        (mean + cell * root, size + cell.abs() * root, square + cell * cell);
+                    if weight < FAR_TAIL {
+                        tails[column] =
+                            [tails[column][0] + cell.abs() * root, tails[column][1] + cell * cell];
+                    }
+                    cells.push(cell);
+                }
+                sums.mean[column] += mean;
+                sums.size[column] += size;
+                sums.square[column] += square;
+            }
+            let cells = Matrix::from_vec(count, width, cells);
+            for (product, (left, right)) in sums.products.iter_mut().zip(pairs) {
+                product.gemm(
+                    1.0,
+                    &cells.columns_range(left.clone()).transpose(),
+                    &cells.columns_range(right.clone()),
+                    1.0,
+                );
+            }
+        }
+        for (column, tail) in tails.into_iter().enumerate() {
+            for (sum, tail) in
+                [&mut sums.size[column], &mut sums.square[column]].into_iter().zip(tail)
+            {
+                *sum = if tail > 1e-3 * *sum { f64::INFINITY } else { *sum };
+            }
+        }
+        Ok(sums)
+    }
+
+    /// For each way in which `exprs` may jump as a parameter or a function moves: the jump, a factor
+    /// that the integrand must carry, and the rows on which its switch is zero.
+    pub fn surfaces(&self, exprs: &[Expr]) -> Result<Vec<(Jump, Expr, Self)>> {
+        let mut surfaces = vec![];
+        for jump in jumps(exprs).into_iter().filter(|jump| jump.switch.has_parameters()) {
+            let (world, stages) = (self.world(), &self.rule.stages);
+            let switch = world
+                .with_numbers(
+                    &World::unperturbed(std::slice::from_ref(&jump.switch)),
+                    &world.point,
+                )?
+                .swap_remove(0);
+            if switch.variables().iter().any(|v| stages.iter().all(|stage| stage.variable != *v)) {
+                return Err(Error::refusal(
+                    "a jump that moves with a parameter inside an integral is not supported",
+                ));
+            }
+            // A discrete variable cannot cross the surface, but for each of its values an earlier one can.
+            let mut cases = vec![(switch, Expr::from(1.0))];
+            for (index, stage) in stages.iter().enumerate().rev() {
+                let (own, others): (Vec<_>, Vec<_>) =
+                    cases.into_iter().partition(|case| case.0.contains(&stage.variable));
+                cases = others;
+                for (switch, factor) in own {
+                    let at_atom = |atom: Expr| {
+                        (
+                            switch.replace(&stage.variable, &atom),
+                            factor.clone() * stage.variable.equals(atom),
+                        )
+                    };
+                    cases.extend(
+                        stage.atoms().into_iter().map(at_atom).filter(|case| case.0.is_random()),
+                    );
+                    if stage.set.has_intervals() {
+                        let rows = self
+                            .rule
+                            .rows(&self.grid, Some(&Surface { stage: index, switch }))?
+                            .ok_or_else(too_much_work)?;
+                        surfaces.push((
+                            jump.clone(),
+                            factor,
+                            Self { rows, grid: self.grid.clone(), ..*self },
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(surfaces)
+    }
+}
+
+pub(super) fn too_much_work() -> Error {
+    Error::refusal("this law cannot be integrated within the limit on work")
+}
