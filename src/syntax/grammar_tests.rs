@@ -175,3 +175,13 @@ fn a_line_continues_only_inside_brackets_or_after_an_operator() {
         assert!(!parses(text), "{text}");
     }
 }
+
+#[test]
+fn a_number_is_read_whole_at_the_end_of_the_text() {
+    for (text, expected) in
+        [("0.125", 0.125), ("12", 12.0), ("3.", 3.0), (".5", 0.5), ("2.5e-3", 0.0025)]
+    {
+        let term = super::parse_column_expression(&Source::new("test", text)).unwrap();
+        assert!(matches!(term.kind, super::tree::TermKind::Number(x) if x == expected), "{text}");
+    }
+}

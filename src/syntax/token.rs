@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till, take_till1, take_while, take_while1};
-use nom::character::complete::{char, digit0, digit1, one_of, satisfy};
+use nom::character::complete::{char, digit1, one_of, satisfy};
 use nom::combinator::{cut, not, opt, recognize};
 use nom::error::{ErrorKind, ParseError};
 use nom::multi::{many0, many0_count};
@@ -117,8 +117,9 @@ impl<'s> Reader<'s> {
     pub fn number(&self, text: &'s str) -> Parsed<'s, Count> {
         let start = self.ahead(text);
         let point = || (char('.'), not(char('.')));
+        // nom 8's `digit0` misplaces the rest at the end of the text, which `recognize` relies on.
         let digits =
-            alt((recognize((digit1, opt((point(), digit0)))), recognize((point(), digit1))));
+            alt((recognize((digit1, opt((point(), opt(digit1))))), recognize((point(), digit1))));
         let exponent = (one_of("eE"), opt(one_of("+-")), digit1);
         let literal: Parsed<&str> = recognize((digits, opt(exponent))).parse(start);
         let Ok((rest, literal)) = literal else { return expected(start, "a number") };
