@@ -24,6 +24,7 @@ pub use check::{Check, CheckOptions, EquationCheck, Evidence, Verdict, Witness};
 pub use data::{Column, Data};
 pub use derive::{Derivation, DeriveOptions, LawOptions};
 pub use diagnostic::{Error, ErrorKind, Result};
+pub use fit::{Estimate, EstimateRole, Fit, FitOptions, Overidentification, Vcov};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use timing::Timing;
 

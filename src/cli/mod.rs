@@ -1,6 +1,7 @@
 //! Arguments in, calls of the library out.
 
 mod derive;
+mod fit;
 mod models;
 
 use std::ffi::OsString;
@@ -28,6 +29,8 @@ enum Command {
     Derive(derive::DeriveArguments),
     /// Check that estimating equations are unbiased and Neyman orthogonal
     Check(derive::Arguments),
+    /// Estimate the parameters from data
+    Fit(fit::Arguments),
     /// List the built-in models, or print one to start from
     Models(models::Arguments),
 }
@@ -108,6 +111,7 @@ fn dispatch(command: Command, common: &Common) -> Result<Output> {
     match command {
         Command::Derive(arguments) => derive::derive(arguments, common),
         Command::Check(arguments) => derive::check(arguments, common),
+        Command::Fit(arguments) => fit::run(arguments, common),
         Command::Models(arguments) => models::run(arguments, common),
     }
 }

@@ -7,11 +7,14 @@
 
 mod anchor;
 mod dual;
+mod gram;
 mod inner;
 mod line;
 mod lowering;
 mod program;
+mod reduce;
 mod roots;
+mod system;
 mod tape;
 mod vector;
 
@@ -19,4 +22,6 @@ pub use anchor::{Anchored, anchor};
 pub use dual::{gradient_columns, hessian};
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};
+pub use reduce::{Inputs, Product, Reducer, Rows};
+pub use system::{Block, Summand, System, channels, differentiators, gradient};
 pub use tape::{BLOCK, Machine, Tape};

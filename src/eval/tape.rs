@@ -80,6 +80,12 @@ impl Tape {
         Self { program, registers, register_count }
     }
 
+    /// Whether each row takes a numerical integral.
+    pub fn is_slow(&self) -> bool {
+        let Program { by_row, steps, .. } = &self.program;
+        by_row.iter().any(|&slot| matches!(steps[slot], Step::Integral(..)))
+    }
+
     pub fn machine(&self) -> Machine {
         let registers = vec![Register([0.0; BLOCK]); self.register_count];
         Machine { memory: self.program.memory(), registers, level: Level::new() }
@@ -137,12 +143,7 @@ impl Tape {
     pub fn columns(&self, uniforms: &[f64], columns: &[&[f64]], rows: usize) -> Vec<Vec<f64>> {
         let mut first = self.machine();
         self.set(&mut first, uniforms);
-        let is_slow = self
-            .program
-            .by_row
-            .iter()
-            .any(|&slot| matches!(self.program.steps[slot], Step::Integral(..)));
-        let chunk = if is_slow { 4 * LANES } else { CHUNK };
+        let chunk = if self.is_slow() { 4 * LANES } else { CHUNK };
         if rows <= chunk {
             return self.fill_rows(&mut first, columns, 0..rows);
         }
@@ -219,6 +220,10 @@ impl Tape {
 }
 
 impl Machine {
+    pub(super) fn level(&self) -> Level {
+        self.level
+    }
+
     /// A copy for another thread, which keeps what was computed from the uniform inputs.
     pub fn fork(&self) -> Self {
         Self { memory: self.memory.fork(), registers: self.registers.clone(), level: self.level }

@@ -2,4 +2,5 @@
 
 mod check;
 mod derivation;
+mod fit;
 mod table;

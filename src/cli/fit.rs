@@ -1,0 +1,49 @@
+//! `orthoscore fit`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::{Common, Output};
+use crate::{Data, FitOptions, Model, Result, Vcov};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A model file, or the name of a built-in model
+    model: PathBuf,
+    /// A data file, or `-` for standard input
+    data: PathBuf,
+    /// Expressions over the columns for an observed name, as in `x=1,age,age^2,factor(region)`
+    #[arg(long, value_name = "NAME=EXPRESSION,...", value_parser = binding)]
+    bind: Vec<(String, String)>,
+    /// Plug in these nuisance values instead of estimating them
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    given: Vec<String>,
+    /// Solve this equation of the model instead of the efficient score
+    #[arg(long, value_name = "NAME")]
+    equation: Option<String>,
+    /// How to estimate the covariance
+    #[arg(long, value_enum, default_value = "sandwich")]
+    vcov: Vcov,
+    /// The coverage of the intervals
+    #[arg(long, default_value_t = FitOptions::default().level)]
+    level: f64,
+}
+
+fn binding(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, items) = text.split_once('=').ok_or("write it as in `y=grade` or `x=1,age`")?;
+    Ok((name.trim().into(), items.into()))
+}
+
+pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
+    let Arguments { model, data, bind, given, equation, vcov, level } = arguments;
+    let (set, given, seed) = (common.settings(), given.join(","), common.seed);
+    let start = Instant::now();
+    let model = Model::load(model)?;
+    let opening = Instant::now();
+    let data = Data::open(data)?;
+    let open_s = opening.elapsed().as_secs_f64();
+    let mut fit =
+        model.fit(&data, &FitOptions { bind, set, given, equation, vcov, level, seed })?;
+    fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);
+    common.show(&fit)
+}

@@ -1,0 +1,94 @@
+//! One block of rows in; the sums of `weight * left[i] * right[j]` added to a matrix, in tiles that
+//! stay in vector registers.
+
+use fearless_simd::prelude::*;
+
+/// Adds to `out`, which is by columns. If `symmetric`, entries above the diagonal may be skipped.
+#[inline(always)]
+pub fn accumulate<S: Simd>(
+    simd: S,
+    weight: &[f64],
+    left: &[&[f64]],
+    right: &[&[f64]],
+    symmetric: bool,
+    out: &mut [f64],
+) {
+    match (left.len(), right.len()) {
+        (1, 1) => tiles::<S, 1, 1>(simd, weight, left, right, false, out),
+        (_, 1) => tiles::<S, 6, 1>(simd, weight, left, right, false, out),
+        (1, _) => tiles::<S, 6, 1>(simd, weight, right, left, false, out),
+        // Only the widest vectors come with 32 registers.
+        (4 | 7.., 4 | 7..) if S::f64s::LEN == 8 => {
+            tiles::<S, 4, 4>(simd, weight, left, right, symmetric, out)
+        }
+        _ => tiles::<S, 3, 3>(simd, weight, left, right, symmetric, out),
+    }
+}
+
+#[inline(always)]
+fn tiles<S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    weight: &[f64],
+    left: &[&[f64]],
+    right: &[&[f64]],
+    symmetric: bool,
+    out: &mut [f64],
+) {
+    for column in (0..right.len()).step_by(C) {
+        // A tile at the edge repeats the last factor.
+        let b: [&[f64]; C] = std::array::from_fn(|j| right[(column + j).min(right.len() - 1)]);
+        for row in (if symmetric { column } else { 0 }..left.len()).step_by(R) {
+            let a: [&[f64]; R] = std::array::from_fn(|i| left[(row + i).min(left.len() - 1)]);
+            let sums = tile(simd, weight, a, b);
+            for (j, sums) in sums.iter().enumerate().take(right.len() - column) {
+                let start = (column + j) * left.len() + row;
+                let outs = out[start..].iter_mut().take(left.len() - row);
+                outs.zip(sums).for_each(|(out, sum)| *out += sum);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn tile<'a, S: Simd, const R: usize, const C: usize>(
+    simd: S,
+    weight: &[f64],
+    mut a: [&'a [f64]; R],
+    mut b: [&'a [f64]; C],
+) -> [[f64; R]; C] {
+    let (count, lanes) = (weight.len(), S::f64s::LEN);
+    // Equal lengths let the compiler drop the bounds checks.
+    for factor in a.iter_mut().chain(&mut b) {
+        *factor = &factor[..count];
+    }
+    let zero = S::f64s::splat(simd, 0.0);
+    let mut sums = [[zero; R]; C];
+    let mut at = 0;
+    while at + lanes <= count {
+        let mut weighted = [S::f64s::from_slice(simd, &weight[at..at + lanes]); C];
+        for j in 0..C {
+            weighted[j] *= S::f64s::from_slice(simd, &b[j][at..at + lanes]);
+        }
+        for i in 0..R {
+            let factor = S::f64s::from_slice(simd, &a[i][at..at + lanes]);
+            for j in 0..C {
+                sums[j][i] = factor.mul_add(weighted[j], sums[j][i]);
+            }
+        }
+        at += lanes;
+    }
+    let mut totals = [[0.0; R]; C];
+    for j in 0..C {
+        for i in 0..R {
+            totals[j][i] = sums[j][i].reduce_sum();
+        }
+    }
+    for row in at..count {
+        for j in 0..C {
+            for i in 0..R {
+                totals[j][i] += weight[row] * b[j][row] * a[i][row];
+            }
+        }
+    }
+    totals
+}

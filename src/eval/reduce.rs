@@ -1,0 +1,157 @@
+//! Weighted outer products of expressions in, their sums over rows out.
+//!
+//! The rows are cut into chunks that depend on the data alone, and the chunks are added in order, so
+//! the number of threads cannot change a result.
+
+use std::ops::Range;
+
+use fearless_simd::{Simd, dispatch};
+use rayon::prelude::*;
+
+use super::gram::accumulate;
+use super::tape::{BLOCK, Machine, Tape};
+use crate::diagnostic::Result;
+use crate::expr::{Expr, Map};
+use crate::linalg::Matrix;
+
+/// The most numbers that the chunks' sums may take up together.
+const MOST_PARTIAL_SUMS: usize = 1 << 24;
+
+/// The variables of a graph: those that are the same in every row, and those that are columns.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    pub uniforms: Vec<Expr>,
+    pub columns: Vec<Expr>,
+}
+
+/// Columns of equal length.
+#[derive(Clone)]
+pub struct Rows<'a> {
+    pub columns: Vec<&'a [f64]>,
+    pub count: usize,
+    /// Only one block of rows in so many is read.
+    pub stride: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(columns: &'a [impl AsRef<[f64]>], count: usize) -> Self {
+        Self { columns: columns.iter().map(AsRef::as_ref).collect(), count, stride: 1 }
+    }
+}
+
+/// The matrix `weight * left * right'`.
+#[derive(Clone)]
+pub struct Product<T = Expr> {
+    pub weight: T,
+    pub left: Vec<T>,
+    pub right: Vec<T>,
+}
+
+impl Product {
+    /// The vector `weight * left`.
+    pub fn vector(weight: Expr, left: Vec<Expr>) -> Self {
+        Self { weight, left, right: vec![1.0.into()] }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Column(usize),
+    Output(usize),
+}
+
+pub struct Reducer {
+    tape: Tape,
+    products: Vec<Product<Source>>,
+}
+
+impl Reducer {
+    pub fn new(products: &[Product], inputs: &Inputs) -> Result<Self> {
+        let columns = inputs.columns.iter().cloned().zip((0..).map(Source::Column));
+        let (mut sources, mut outputs): (Map<Source>, _) = (columns.collect(), vec![]);
+        let mut source = |expr: &Expr| {
+            *sources.entry(expr.clone()).or_insert_with(|| {
+                outputs.push(expr.clone());
+                Source::Output(outputs.len() - 1)
+            })
+        };
+        let compile = |product: &Product| Product {
+            weight: source(&product.weight),
+            left: product.left.iter().map(&mut source).collect(),
+            right: product.right.iter().map(&mut source).collect(),
+        };
+        let products = products.iter().map(compile).collect();
+        Ok(Self { tape: Tape::new(&outputs, &inputs.uniforms, &inputs.columns)?, products })
+    }
+
+    /// Whether each row takes a numerical integral.
+    pub fn is_slow(&self) -> bool {
+        self.tape.is_slow()
+    }
+
+    /// The sums of the first `wanted` products.
+    pub fn sum(&self, uniforms: &[f64], rows: &Rows, wanted: usize) -> Vec<Matrix> {
+        let size = |product: &Product<Source>| product.left.len() * product.right.len();
+        let width = self.products.iter().map(size).sum::<usize>().max(1);
+        let (block, least) = match self.is_slow() {
+            true => (16, 1),
+            false => (BLOCK, (16_000 / (width + 200)).clamp(2, 32)),
+        };
+        let blocks = rows.count.div_ceil(block * rows.stride);
+        let chunk = blocks.div_ceil((MOST_PARTIAL_SUMS / width).clamp(2, 64)).max(least);
+        let products = &self.products[..wanted];
+        let sum_chunk = |machine: &mut Machine, first: usize| {
+            let mut sums: Vec<Matrix> =
+                products.iter().map(|p| Matrix::zeros(p.left.len(), p.right.len())).collect();
+            for index in first..blocks.min(first + chunk) {
+                let start = index * block * rows.stride;
+                let range = start..rows.count.min(start + block);
+                self.tape.run(machine, &rows.columns, range.clone());
+                let machine = &*machine;
+                dispatch!(machine.level(), simd => self.add(simd, machine, rows, range, &mut sums));
+            }
+            sums
+        };
+        let mut machine = self.tape.machine();
+        self.tape.set(&mut machine, uniforms);
+        let mut sums = if blocks <= chunk {
+            sum_chunk(&mut machine, 0)
+        } else {
+            let firsts = (0..blocks).into_par_iter().step_by(chunk);
+            let mut parts: Vec<Vec<Matrix>> =
+                firsts.map_init(|| machine.fork(), sum_chunk).collect();
+            let mut sums = parts.remove(0);
+            for part in &parts {
+                sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+            }
+            sums
+        };
+        for (sum, _) in sums.iter_mut().zip(products).filter(|(_, p)| p.left == p.right) {
+            sum.fill_upper_triangle_with_lower_triangle();
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(
+        &self,
+        simd: S,
+        machine: &Machine,
+        rows: &Rows,
+        range: Range<usize>,
+        sums: &mut [Matrix],
+    ) {
+        let read = |source: &Source| match *source {
+            Source::Column(column) => &rows.columns[column][range.clone()],
+            Source::Output(output) => &self.tape.output(machine, output)[..range.len()],
+        };
+        let mut factors: Vec<&[f64]> = Vec::with_capacity(64);
+        for (product, sum) in self.products.iter().zip(sums) {
+            factors.clear();
+            factors.extend(product.left.iter().chain(&product.right).map(read));
+            let (left, right) = factors.split_at(product.left.len());
+            let symmetric = product.left == product.right;
+            accumulate(simd, read(&product.weight), left, right, symmetric, sum.as_mut_slice());
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! A model, a table and the bindings in; the model's sizes and a [`Frame`] of complete rows out.
+
+use std::borrow::Cow;
+use std::time::Instant;
+
+use super::frame::{Extent, Frame};
+use super::items::{Binding, Item, Reading, stand_in};
+use crate::data::{Column, Table};
+use crate::diagnostic::{Error, Result, name_list, number};
+use crate::eval::Tape;
+use crate::expr::{Expr, Map, Role, Size, Sizes, nodes};
+use crate::model::{Instance, Truth, Variable};
+use crate::{Data, Model};
+
+/// The most levels of a column that becomes indicators.
+const MOST_LEVELS: usize = 1000;
+
+/// `used` are the expressions that the fit evaluates. Names that they lack are not read.
+pub fn bind<'m, 'd>(
+    model: &'m Model,
+    data: &'d Data,
+    bind: &[(String, String)],
+    layers: &[&Truth],
+    used: &[Expr],
+) -> Result<(Instance<'m>, Frame<'d>)> {
+    let used = observed_in(model, used);
+    let is_used = |variable: &Variable| used.contains(&variable.name);
+    let set_sizes: Sizes = layers.iter().flat_map(|layer| layer.sizes.clone()).collect();
+    let mut reading = Reading::new(data);
+    let bindings = reading.bindings(model, bind, &set_sizes, is_used)?;
+    let started = Instant::now();
+    let mut table = data.read(&reading.requests)?;
+    let read_s = started.elapsed().as_secs_f64();
+
+    let mut entries = evaluate(&bindings, &mut table)?;
+    let mut gaps = Gaps { keep: vec![] };
+    for entry in entries.iter().filter(|e| e.variable.when.is_none() && is_used(e.variable)) {
+        gaps.note(entry, table.rows, |_| true);
+    }
+    entries =
+        entries.into_iter().map(|e| e.indicators(&gaps)).collect::<Result<Vec<_>>>()?.concat();
+    let instance = Instance::new(model, layers, sizes(&bindings, &entries, set_sizes)?)?;
+    let leaves = bindings.iter().flat_map(|binding| instance.symbolic(&binding.variable.expr));
+    let mut entries: Vec<(Expr, Entry)> = leaves.zip(entries).collect();
+    let is_explicit =
+        |e: &Entry| bindings.iter().any(|b| b.is_explicit && b.variable.name == e.variable.name);
+    let labelled = entries.iter().filter(|(_, entry)| is_explicit(entry));
+    let labels: Map<String> = labelled.map(|(leaf, e)| (leaf.clone(), e.label.clone())).collect();
+    entries.retain(|(_, entry)| is_used(entry.variable));
+    fill_absent(&instance, &mut entries, &mut gaps, table.rows)?;
+
+    let kept =
+        gaps.keep.contains(&false).then(|| (0..table.rows).filter(|&r| gaps.keep[r]).collect());
+    let count = kept.as_ref().map_or(table.rows, Vec::len);
+    let (leaves, columns, extents, constants) = Default::default();
+    let mut frame =
+        Frame { leaves, columns, extents, constants, labels, count, read_s, kept, table };
+    if count == 0 {
+        let has_gaps = entries.iter().filter(|(_, entry)| !entry.missing.is_empty());
+        let names = name_list(has_gaps.map(|(_, entry)| &entry.label));
+        return Err(Error::input(format!("no rows are left: each misses a value in {names}")));
+    }
+    entries.into_iter().try_for_each(|(leaf, entry)| add(&mut frame, leaf, entry))?;
+    Ok((instance, frame))
+}
+
+/// The observed names in `exprs`, and those that their conditions and sets speak of.
+fn observed_in(model: &Model, exprs: &[Expr]) -> Vec<String> {
+    let (mut names, mut waiting) = (vec![], exprs.to_vec());
+    while !waiting.is_empty() {
+        for node in nodes(&std::mem::take(&mut waiting), |node| node.has(Role::Observed)) {
+            let observed = model.declaration(&node).filter(|v| v.role == Role::Observed);
+            if let Some(variable) = observed.filter(|v| !names.contains(&v.name)) {
+                names.push(variable.name.clone());
+                waiting.extend(variable.when.clone());
+                waiting.extend(variable.set.iter().flat_map(|set| set.ends()));
+            }
+        }
+    }
+    names
+}
+
+/// One entry of an observed name, over all rows of the table.
+#[derive(Clone)]
+struct Entry<'m, 'd> {
+    variable: &'m Variable,
+    label: String,
+    values: Values<'d>,
+    /// The rows in which a cell that it needs is blank.
+    missing: Vec<usize>,
+}
+
+#[derive(Clone)]
+enum Values<'d> {
+    Constant(f64),
+    Numbers(Cow<'d, [f64]>, Extent),
+    Levels(Vec<u32>, Vec<String>),
+}
+
+/// Which rows are complete. It is empty until one is not.
+struct Gaps {
+    keep: Vec<bool>,
+}
+
+impl Gaps {
+    fn note(&mut self, entry: &Entry, rows: usize, exists: impl Fn(usize) -> bool) {
+        for &row in entry.missing.iter().filter(|&&row| exists(row)) {
+            self.keep.resize(rows, true);
+            self.keep[row] = false;
+        }
+    }
+
+    fn keeps(&self, row: usize) -> bool {
+        self.keep.get(row).is_none_or(|&keep| keep)
+    }
+}
+
+fn evaluate<'m, 'd>(bindings: &[Binding<'m>], table: &mut Table<'d>) -> Result<Vec<Entry<'m, 'd>>> {
+    let items: Vec<(&Variable, &Item)> =
+        bindings.iter().flat_map(|b| b.items.iter().map(|item| (b.variable, item))).collect();
+    let stand_ins: Vec<Expr> = (0..table.columns.len()).map(stand_in).collect();
+    let request = |expr: &Expr| stand_ins.iter().position(|own| own == expr);
+    let mut columns: Vec<Option<Column>> = vec![None; items.len()];
+    let mut blanks: Vec<Option<Vec<usize>>> = vec![None; items.len()];
+    let cells: Vec<&[f64]> = (table.columns.iter())
+        .map(|column| if let Column::Numbers(values) = column { &values[..] } else { &[] })
+        .collect();
+    for (k, (_, Item { expr, .. })) in items.iter().enumerate() {
+        if expr.value().is_none() && request(expr).is_none() {
+            let tape = Tape::new(std::slice::from_ref(expr), &[], &stand_ins)?;
+            let values = tape.columns(&[], &cells, table.rows).swap_remove(0);
+            let sources: Vec<usize> = expr.variables().iter().filter_map(request).collect();
+            let is_blank = |row: usize| sources.iter().any(|&source| cells[source][row].is_nan());
+            blanks[k] =
+                Some((0..table.rows).filter(|&r| values[r].is_nan() && is_blank(r)).collect());
+            columns[k] = Some(values.into());
+        }
+    }
+    // The last item that is a whole column takes it without a copy.
+    for (k, (_, item)) in items.iter().enumerate() {
+        if let Some(column) = request(&item.expr).map(|request| &mut table.columns[request]) {
+            let is_last = items[k + 1..].iter().all(|(_, later)| later.expr != item.expr);
+            columns[k] = Some(if is_last {
+                std::mem::replace(column, vec![].into())
+            } else {
+                column.clone()
+            });
+        }
+    }
+    let entry = |(((variable, item), column), blanks): (((_, &Item), _), Option<Vec<usize>>)| {
+        let (values, missing) = match column {
+            None => (Values::Constant(item.expr.value().unwrap_or(f64::NAN)), vec![]),
+            Some(Column::Text { codes, levels }) => {
+                let missing =
+                    (0..codes.len()).filter(|&r| codes[r] as usize >= levels.len()).collect();
+                (Values::Levels(codes, levels), missing)
+            }
+            Some(Column::Numbers(values)) => {
+                let extent = Extent::of(&values);
+                let rows = 0..if extent.is_finite { 0 } else { values.len() };
+                let missing =
+                    blanks.unwrap_or_else(|| rows.filter(|&r| values[r].is_nan()).collect());
+                (Values::Numbers(values, extent), missing)
+            }
+        };
+        Entry { variable, label: item.label.clone(), values, missing }
+    };
+    Ok(items.into_iter().zip(columns).zip(blanks).map(entry).collect())
+}
+
+impl Entry<'_, '_> {
+    /// For a text column, an indicator of each level in the complete rows but the first.
+    fn indicators(self, gaps: &Gaps) -> Result<Vec<Self>> {
+        let Values::Levels(codes, levels) = &self.values else { return Ok(vec![self]) };
+        let mut occurs = vec![false; levels.len()];
+        for (_, &code) in codes.iter().enumerate().filter(|(row, _)| gaps.keeps(*row)) {
+            occurs.get_mut(code as usize).into_iter().for_each(|occurs| *occurs = true);
+        }
+        let present: Vec<usize> = (0..levels.len()).filter(|&level| occurs[level]).collect();
+        let (label, count) = (&self.label, present.len());
+        if count > MOST_LEVELS {
+            let message = format!("`{label}` has {count} levels, and the limit is {MOST_LEVELS}");
+            return Err(Error::input(message).help("each level but one gets a coefficient"));
+        } else if count == 1 {
+            let only = &levels[present[0]];
+            return Err(Error::input(format!("`{label}` is `{only}` in every row that is used")));
+        }
+        let indicator = |&level: &usize| {
+            let values: Vec<f64> =
+                codes.iter().map(|&code| f64::from(code as usize == level)).collect();
+            let extent = Extent::of(&values);
+            Self {
+                variable: self.variable,
+                label: format!("{label}={}", levels[level]),
+                values: Values::Numbers(values.into(), extent),
+                missing: self.missing.clone(),
+            }
+        };
+        Ok(present.iter().skip(1).map(indicator).collect())
+    }
+}
+
+/// The value of each size name, from the number of entries of the vectors.
+fn sizes(bindings: &[Binding], entries: &[Entry], mut sizes: Sizes) -> Result<Sizes> {
+    for Binding { variable, .. } in bindings {
+        let (name, size) = (&variable.name, Size::of(variable.expr.shape()));
+        let length = entries.iter().filter(|entry| entry.variable.name == *name).count();
+        if length == 0 {
+            return Err(Error::input(format!("no rows are left to give `{name}` its entries")));
+        }
+        size.names.iter().for_each(|name| _ = sizes.entry(name.clone()).or_insert(length));
+        if let Some(wanted) = size.resolve(&sizes).filter(|&wanted| wanted != length) {
+            let message = format!("`{name}` needs {wanted} entries, but is bound to {length}");
+            return Err(Error::input(message).at(&variable.span));
+        }
+    }
+    Ok(sizes)
+}
+
+/// Notes the gaps of names that have a `when` condition, and overwrites their cells in the rows where
+/// they do not exist with those of a row where they do.
+fn fill_absent(
+    instance: &Instance,
+    entries: &mut [(Expr, Entry)],
+    gaps: &mut Gaps,
+    rows: usize,
+) -> Result<()> {
+    let mut waiting: Vec<(&Variable, Expr)> = (instance.model.with_role(Role::Observed))
+        .filter(|variable| entries.iter().any(|(_, entry)| entry.variable.name == variable.name))
+        .filter_map(|variable| Some((variable, instance.scalar(variable.when.as_ref()?))))
+        .collect();
+    let speaks_of = |condition: &Expr, variable: &Variable| {
+        condition.variables().iter().filter_map(Expr::symbol).any(|s| s.name == variable.name)
+    };
+    let mut done: Vec<(&Variable, Expr, Vec<bool>)> = vec![];
+    while !waiting.is_empty() {
+        let is_ready = |own: &(_, Expr)| !waiting.iter().any(|other| speaks_of(&own.1, other.0));
+        let Some(next) = waiting.iter().position(is_ready) else {
+            return Err(
+                Error::input("these conditions depend on each other").at(&waiting[0].0.span)
+            );
+        };
+        let (variable, condition) = waiting.remove(next);
+        let mut exists = holds(&condition, entries, rows)?;
+        for (.., parent) in done.iter().filter(|parent| speaks_of(&condition, parent.0)) {
+            exists.iter_mut().zip(parent).for_each(|(exists, parent)| *exists &= parent);
+        }
+        for (_, entry) in entries.iter().filter(|(_, entry)| entry.variable.name == variable.name) {
+            gaps.note(entry, rows, |row| exists[row]);
+        }
+        done.push((variable, condition, exists));
+    }
+    for (variable, _, exists) in &done {
+        // The filler must not switch on another name whose condition speaks of this one.
+        let children = || done.iter().filter(|child| speaks_of(&child.1, variable));
+        let mut present = (0..rows).filter(|&row| exists[row] && gaps.keeps(row));
+        let donor =
+            present.clone().find(|&r| children().all(|child| !child.2[r])).or(present.next());
+        for (leaf, entry) in entries.iter_mut().filter(|(_, e)| e.variable.name == variable.name) {
+            if let Values::Numbers(values, extent) = &mut entry.values {
+                let filler = donor.map_or(crate::law::typical(leaf.range()), |row| values[row]);
+                let cells = values.to_mut().iter_mut().zip(exists);
+                cells.filter(|(_, exists)| !**exists).for_each(|(cell, _)| *cell = filler);
+                *extent = Extent::of(values);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn holds(condition: &Expr, entries: &[(Expr, Entry)], rows: usize) -> Result<Vec<bool>> {
+    let (mut names, mut columns, mut condition) = (vec![], vec![], condition.clone());
+    for (leaf, entry) in entries {
+        match &entry.values {
+            Values::Numbers(values, _) => (names.push(leaf.clone()), columns.push(&values[..])).0,
+            Values::Constant(value) => condition = condition.replace(leaf, *value),
+            Values::Levels(..) => {}
+        }
+    }
+    let values = Tape::new(&[condition], &[], &names)?.columns(&[], &columns, rows).swap_remove(0);
+    Ok(values.into_iter().map(|value| value.abs() > 0.0).collect())
+}
+
+/// Adds the complete rows of an entry to the frame.
+fn add<'d>(frame: &mut Frame<'d>, leaf: Expr, entry: Entry<'_, 'd>) -> Result<()> {
+    let Entry { variable, label, values, .. } = entry;
+    let (all, extent) = match values {
+        Values::Numbers(values, extent) => (values, extent),
+        Values::Constant(value) if value.is_finite() => {
+            return Ok(frame.constants.push((leaf, value)));
+        }
+        _ => return Err(Error::input(format!("`{label}` is not a finite number"))),
+    };
+    let (values, extent) = match &frame.kept {
+        None => (all, extent),
+        Some(kept) => {
+            let values: Vec<f64> = kept.iter().map(|&row| all[row]).collect();
+            let extent = Extent::of(&values);
+            let is_indicator = variable.expr.shape().is_none()
+                && variable.when.is_none()
+                && all.iter().all(|&x| x == 0.0 || x == 1.0 || x.is_nan());
+            if is_indicator && extent.least == extent.most && all.contains(&(1.0 - extent.most)) {
+                return Err(about_missing_data(variable, extent.most));
+            }
+            (values.into(), extent)
+        }
+    };
+    if let Some(row) = values.iter().take_while(|_| !extent.is_finite).position(|x| !x.is_finite())
+    {
+        let what = if values[row].is_nan() { "undefined" } else { "infinite" };
+        return Err(Error::input(format!("`{label}` is {what} in {}", frame.locate(row))));
+    }
+    frame.leaves.push(leaf);
+    frame.columns.push(values);
+    frame.extents.push(extent);
+    Ok(())
+}
+
+fn about_missing_data(indicator: &Variable, value: f64) -> Error {
+    let (name, value) = (&indicator.name, number(value));
+    Error::input(format!(
+        "dropping the rows with missing values leaves `{name}` = {value} in every row"
+    ))
+    .at(&indicator.span)
+    .help(format!(
+        "if a value exists only in some rows, say so, as in `observe y when {name} == {value}`"
+    ))
+}

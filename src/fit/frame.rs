@@ -1,0 +1,118 @@
+//! The rows that a fit uses: a column or a constant for each observed entry, with no gaps.
+
+use std::borrow::Cow;
+
+use fearless_simd::{Level, dispatch, prelude::*};
+use rayon::prelude::*;
+
+use crate::data::Table;
+use crate::diagnostic::Result;
+use crate::eval::{Rows, Tape};
+use crate::expr::{Expr, Map};
+
+/// Rows in one thread's share of a scan.
+const CHUNK: usize = 1 << 16;
+
+pub struct Frame<'a> {
+    /// The entry that each column holds.
+    pub leaves: Vec<Expr>,
+    pub columns: Vec<Cow<'a, [f64]>>,
+    pub extents: Vec<Extent>,
+    /// The entries that are bound to a number.
+    pub constants: Vec<(Expr, f64)>,
+    /// What the user bound each entry to, where that was said.
+    pub labels: Map<String>,
+    pub count: usize,
+    pub read_s: f64,
+    /// The table's number for each row, if some were dropped.
+    pub(super) kept: Option<Vec<usize>>,
+    pub(super) table: Table<'a>,
+}
+
+impl Frame<'_> {
+    pub fn rows(&self) -> Rows<'_> {
+        Rows::new(&self.columns, self.count)
+    }
+
+    pub fn dropped(&self) -> usize {
+        self.table.rows - self.count
+    }
+
+    /// Where the user finds a row: "line 7 of data.csv".
+    pub fn locate(&self, row: usize) -> String {
+        self.table.locate(self.kept.as_ref().map_or(row, |kept| kept[row]))
+    }
+
+    /// Each observed entry with its value in one row.
+    pub fn row(&self, row: usize) -> Vec<(Expr, f64)> {
+        let values = self.columns.iter().map(|column| column[row]);
+        self.leaves.iter().cloned().zip(values).chain(self.constants.iter().cloned()).collect()
+    }
+
+    /// At most `count` rows, evenly spread.
+    pub fn some_rows(&self, count: usize) -> Vec<Vec<(Expr, f64)>> {
+        (0..self.count).step_by(self.count.div_ceil(count)).map(|row| self.row(row)).collect()
+    }
+
+    /// The value in each row of an expression in the observed entries and in `others`.
+    pub fn evaluate(&self, expr: &Expr, others: &[(Expr, f64)]) -> Result<Vec<f64>> {
+        let (names, values): (Vec<_>, Vec<_>) =
+            others.iter().chain(&self.constants).cloned().unzip();
+        let tape = Tape::new(std::slice::from_ref(expr), &names, &self.leaves)?;
+        Ok(tape.columns(&values, &self.rows().columns, self.count).swap_remove(0))
+    }
+}
+
+/// What one reading of a column shows.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// These hold only if `is_finite` does.
+    pub least: f64,
+    pub most: f64,
+    pub is_whole: bool,
+    pub is_finite: bool,
+}
+
+impl Extent {
+    const EMPTY: Self =
+        Self { least: f64::INFINITY, most: f64::NEG_INFINITY, is_whole: true, is_finite: true };
+
+    pub fn of(values: &[f64]) -> Self {
+        let of_part = |part: &[f64]| dispatch!(Level::new(), simd => Self::scan(simd, part));
+        match values.len() {
+            ..=CHUNK => of_part(values),
+            _ => values.par_chunks(CHUNK).map(of_part).reduce(|| Self::EMPTY, Self::and),
+        }
+    }
+
+    pub fn of_value(x: f64) -> Self {
+        Self { least: x, most: x, is_whole: x.fract() == 0.0, is_finite: x.is_finite() }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+            is_whole: self.is_whole && other.is_whole,
+            is_finite: self.is_finite && other.is_finite,
+        }
+    }
+
+    #[inline(always)]
+    fn scan<S: Simd>(simd: S, values: &[f64]) -> Self {
+        let mut least = S::f64s::splat(simd, f64::INFINITY);
+        let (mut most, mut fractions) = (-least, S::f64s::splat(simd, 0.0));
+        let vectors = values.chunks_exact(S::f64s::LEN);
+        let rest =
+            vectors.remainder().iter().map(|&x| Self::of_value(x)).fold(Self::EMPTY, Self::and);
+        for vector in vectors {
+            let x = S::f64s::from_slice(simd, vector);
+            (least, most) = (least.min(x), most.max(x));
+            // An infinity or a NaN makes this a NaN.
+            fractions += x - x.floor();
+        }
+        let (least, most, fractions) =
+            (least.reduce_min(), most.reduce_max(), fractions.reduce_sum());
+        rest.and(Self { least, most, is_whole: fractions == 0.0, is_finite: !fractions.is_nan() })
+    }
+}

@@ -1,0 +1,275 @@
+//! A task with `--given` or `--equation` in; the root of the efficient score at the given nuisance,
+//! or of the user's equation, out.
+
+use super::inference::Estimator;
+use super::task::{OverRows, Task};
+use super::{Vcov, blocks, explain, joint, smooth};
+use crate::diagnostic::{Error, Result, name_list};
+use crate::eval::{Summand, System, channels, differentiators, gradient};
+use crate::expr::{Expr, Role, Set};
+use crate::linalg::{Matrix, Vector};
+use crate::model::Form;
+use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, Sums, find_root};
+
+/// Solves `s - A t = 0`, where `t` is the score of the given nuisances and `s` that of the rest.
+pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
+    let consistent = joint::estimate(task)?;
+    consistent.require_identified(task)?;
+    let system = task.compile(joint::moments(task))?;
+    let expected = expectation(task, &system).and_then(|mean| {
+        System::with_slopes(system.summand.clone(), &task.inputs, task.start.len(), &mean).ok()
+    });
+    let domain = task.domain.only(|j| !task.given.contains(&j));
+    let problem = Influence {
+        moments: task.over(&system, task.frame.rows()),
+        expected: expected.as_ref().map(|system| task.over(system, task.frame.rows())),
+        leading: 0,
+        jointly: &task.domain,
+        wanted: &domain.free,
+        domain: &domain,
+        deviations: consistent.deviations(task),
+    };
+    let solution = find_root(&problem, &domain, &with_given(task, &consistent.point), Effort::FULL);
+    // These equations are scaled so that at the truth their derivative is the identity.
+    let is_genuine = |sums: &Sums| {
+        let slopes = sums.derivative.select_columns(&domain.free);
+        let balanced = slopes.map_with_location(|i, j, x| {
+            x * problem.deviations[domain.free[j]] / problem.deviations[domain.free[i]]
+        });
+        balanced.complex_eigenvalues().iter().all(|value| value.re > -1e-8)
+    };
+    if solution.stop != Stop::Solved || !is_genuine(&solution.sums) {
+        let joint = explain::values(task, &consistent.point, &task.given);
+        return Err(Error::refusal(
+            "with the given value, the efficient score has no root that slopes the right way",
+        )
+        .help(format!("the value may be far from the truth: the data suggest {joint}")));
+    }
+    let point = solution.point.clone();
+    let mut estimator = joint::from_root(task, solution, &domain)?;
+    if task.options.vcov == Vcov::Model {
+        if !task.is_likelihood() || !task.graphs.moments.is_empty() {
+            return Err(explain::no_model_variance());
+        }
+        let map = problem.map(&point, &problem.moments.sums(&point, true));
+        let slopes =
+            problem.expected.as_ref().unwrap_or(&problem.moments).sums(&point, false).derivative;
+        let scored: Vec<usize> =
+            (0..slopes.ncols()).filter(|&j| slopes.column(j).amax() > 0.0).collect();
+        estimator.covariance = &map
+            * slopes.select_columns(&scored).resize_horizontally(slopes.nrows(), 0.0)
+            * map.transpose();
+    }
+    estimator.method =
+        format!("efficient score, given {}", explain::values(task, &point, &task.given));
+    Ok(estimator)
+}
+
+pub fn solve_equation(task: &Task, name: &str) -> Result<Estimator> {
+    if task.options.vcov == Vcov::Model {
+        return Err(explain::no_model_variance());
+    }
+    let (graphs, parameters, size) =
+        (&task.graphs, &task.instance.parameters, task.instance.target_count());
+    let equation = task.compile(Summand::equations(graphs.equation.clone(), 0.0.into()))?;
+    if smooth::has_jump(task, &equation.summand.scalars(), &task.start)? {
+        return Err(explain::jump());
+    }
+    let open = task.domain.only(|j| !task.given.contains(&j));
+    let nuisances = open.only(|j| j >= size).free;
+    let asked = task.instance.model.reports.iter().chain([task.instance.model.equation(name)?]);
+    let asked = Expr::concat(asked.flat_map(|item| task.instance.symbolic(&item.expr)).collect());
+    let is_stacked = nuisances.iter().any(|&j| asked.contains(&parameters[j].expr));
+    let consistent = joint::estimate(task);
+    let first = consistent.as_ref().ok().map(|own| with_given(task, &own.point));
+    let mut estimator = if !is_stacked {
+        joint::root(task, &equation, &open.only(|j| j < size), first.as_deref())?
+    } else if let Some(objective) = graphs.objective.as_ref().filter(|_| graphs.moments.is_empty())
+    {
+        let scores = blocks::select(&gradient(objective, task.parameters()), &nuisances, size);
+        let stacked =
+            Summand::equations([graphs.equation.clone(), scores].concat(), graphs.barrier.clone());
+        let estimator = joint::root(task, &task.compile(stacked)?, &open, first.as_deref())?;
+        task.check_mass(&estimator.point)?;
+        estimator
+    } else {
+        stacked_on_moments(task, &consistent?, &open, &nuisances)?
+    };
+    estimator.method = format!("equation `{name}`");
+    if !task.given.is_empty() {
+        estimator.method +=
+            &format!(", given {}", explain::values(task, &estimator.point, &task.given));
+        estimator.notes.extend(caveat(task, &equation, &estimator.point)?);
+    }
+    Ok(estimator)
+}
+
+/// The equation, with the combinations of the model's moments that estimate the nuisances.
+fn stacked_on_moments(
+    task: &Task,
+    consistent: &Estimator,
+    open: &Domain,
+    nuisances: &[usize],
+) -> Result<Estimator> {
+    let (moments, leading) = (joint::moments(task), task.instance.target_count());
+    let shifted = blocks::select(&moments.blocks, &(0..moments.size).collect::<Vec<_>>(), leading);
+    let system = task.compile(Summand::equations(
+        [task.graphs.equation.clone(), shifted].concat(),
+        moments.value,
+    ))?;
+    let problem = Influence {
+        moments: task.over(&system, task.frame.rows()),
+        expected: None,
+        leading,
+        jointly: open,
+        wanted: nuisances,
+        domain: open,
+        deviations: consistent.deviations(task),
+    };
+    match find_root(&problem, open, &with_given(task, &consistent.point), Effort::FULL) {
+        solution @ Solution { stop: Stop::Solved, .. } => joint::from_root(task, solution, open),
+        solution => Err(explain::failure(task, &system, &solution)),
+    }
+}
+
+fn with_given(task: &Task, point: &[f64]) -> Vec<f64> {
+    (0..point.len())
+        .map(|j| if task.given.contains(&j) { task.start[j] } else { point[j] })
+        .collect()
+}
+
+/// The influence functions of some parameters in a joint estimate, as equations. Each is a multiple
+/// of that parameter's efficient score.
+struct Influence<'a> {
+    moments: OverRows<'a>,
+    /// The same with the model's expected derivative in place of the observed one.
+    expected: Option<OverRows<'a>>,
+    /// So many of the first moments are passed on as they are.
+    leading: usize,
+    /// The parameters of the joint estimate, and those of them whose influence is wanted.
+    jointly: &'a Domain,
+    wanted: &'a [usize],
+    /// The parameters that are solved for, and how far one row's influence on each reaches.
+    domain: &'a Domain,
+    deviations: Vec<f64>,
+}
+
+impl Influence<'_> {
+    /// Takes the moments to the equations, up to the number of rows.
+    fn map(&self, point: &[f64], sums: &Sums) -> Matrix {
+        let (lead, free) = (self.leading, &self.jointly.free);
+        let rest = sums.equations.len() - lead;
+        let expected = self.expected.as_ref().map(|problem| problem.sums(point, false).derivative);
+        let slopes =
+            expected.as_ref().unwrap_or(&sums.derivative).rows(lead, rest).select_columns(free);
+        let centred = sums.products() - &sums.equations * sums.equations.transpose() / sums.count;
+        let variance = centred.view((lead, lead), (rest, rest)).into();
+        let inverse = Linearised::new(&slopes, &variance, &self.jointly.magnitudes(point)).inverse;
+        let wanted: Vec<usize> =
+            (0..free.len()).filter(|&k| self.wanted.contains(&free[k])).collect();
+        let mut map = Matrix::zeros(lead + wanted.len(), lead + rest);
+        map.view_mut((0, 0), (lead, lead)).fill_with_identity();
+        map.view_mut((lead, lead), (wanted.len(), rest)).copy_from(&inverse.select_rows(&wanted));
+        if slopes.iter().all(|slope| slope.is_finite()) { map } else { map * f64::NAN }
+    }
+}
+
+impl Problem for Influence<'_> {
+    fn sums(&self, point: &[f64], _: bool) -> Sums {
+        let sums = self.moments.sums(point, true);
+        let map = self.map(point, &sums);
+        let mut derivative = &map * &sums.derivative;
+        // The map moves too. Its slope multiplies a mean near zero, so differences are good enough.
+        for &j in self.domain.free.iter().filter(|_| sums.is_finite()) {
+            let (low, high) = self.domain.bounds[j];
+            let step = 1e-4 * self.deviations[j].min(point[j] - low).min(high - point[j]);
+            let at = |step: f64| -> Vector {
+                let mut moved = point.to_vec();
+                moved[j] += step;
+                self.map(&moved, &self.moments.sums(&moved, true)) * &sums.equations
+            };
+            derivative.column_mut(j).axpy(0.5 / step, &(at(step) - at(-step)), 1.0);
+        }
+        let products = Some(&map * sums.products() * map.transpose());
+        Sums { equations: &map * &sums.equations, derivative, products, ..sums }
+    }
+}
+
+/// Takes an expression to its mean given the covariates, if the model is a likelihood that says
+/// what that is. The features of `system` count as covariates.
+fn expectation(task: &Task, system: &System) -> Option<impl Fn(Expr) -> Expr> {
+    let (instance, model) = (&task.instance, task.instance.model);
+    let objective = task
+        .graphs
+        .objective
+        .as_ref()
+        .filter(|_| task.is_likelihood() && task.graphs.moments.is_empty())?;
+    let blocks = [task.channels(system), system.summand.blocks.clone()].concat();
+    let features = Expr::concat(blocks.into_iter().flat_map(|block| block.features).collect());
+    let mut laws: Vec<(Expr, Set)> = vec![];
+    for factor in &model.factors {
+        for (variable, set) in factor.variables.iter().zip(&factor.supports) {
+            let is_plain =
+                model.condition(variable).is_none() && !matches!(factor.form, Form::Hazard { .. });
+            (is_plain && set.ends().iter().all(|end| end.shape().is_none())).then_some(())?;
+            let leaves = instance.symbolic(variable).into_iter();
+            let leaves = leaves.filter(|leaf| leaf.has(Role::Observed) && !features.contains(leaf));
+            laws.extend(leaves.map(|leaf| (leaf, set.map(|end| instance.scalar(end)))));
+        }
+    }
+    let log_density = -objective;
+    Some(move |mut mean: Expr| {
+        let mut log_weight = log_density.clone();
+        for (variable, set) in laws.iter().rev() {
+            mean = mean.mean_over(variable, set, &log_weight).stable();
+            log_weight = log_weight.log_mass(variable, set).stable();
+        }
+        mean
+    })
+}
+
+/// The warning that the interval ignores the error in the given values, unless the equation is
+/// shown to be orthogonal to them.
+fn caveat(task: &Task, equation: &System, point: &[f64]) -> Result<Option<String>> {
+    let (summand, names) = (&equation.summand, task.names());
+    let channels = channels(&summand.scalars(), task.parameters());
+    let mean = expectation(task, equation);
+    let (mut shown, mut possible) = (vec![], vec![]);
+    for &j in &task.given {
+        let mut slopes = vec![];
+        for (channel, mut along) in channels.iter().zip(differentiators(&channels)) {
+            for (feature, _) in
+                channel.features.iter().zip(&channel.places).filter(|pair| *pair.1 == j)
+            {
+                slopes.extend(
+                    summand.blocks.iter().map(|b| b.with_scalar(along.of(&b.scalar) * feature)),
+                );
+            }
+        }
+        let sums = |blocks| -> Result<Sums> {
+            let system = task.compile(Summand { blocks, ..summand.clone() })?;
+            Ok(system.sums(&task.uniforms(point), &task.frame.rows(), true))
+        };
+        let expected = mean.as_ref().and_then(|mean| {
+            sums(slopes.iter().map(|b| b.with_scalar(mean(b.scalar.clone()))).collect()).ok()
+        });
+        let observed = sums(slopes)?;
+        let size = observed.products().diagonal().map(|square| (square * observed.count).sqrt());
+        let exceeds = |sums: &Sums, share: f64| {
+            sums.equations.iter().zip(&size).any(|(g, size)| g.abs() > share * size)
+        };
+        match expected.filter(|sums| sums.equations.iter().all(|g| g.is_finite())) {
+            Some(expected) if !exceeds(&expected, 1e-7) => {}
+            _ if exceeds(&observed, (4.0 / observed.count.sqrt()).min(0.99)) => {
+                shown.push(&names[j])
+            }
+            _ if size.amax() > 0.0 => possible.push(&names[j]),
+            _ => {}
+        }
+    }
+    let verdict = if shown.is_empty() { "may not be" } else { "is not" };
+    let names = if shown.is_empty() { possible } else { shown };
+    Ok((!names.is_empty()).then(|| {
+        format!("the equation {verdict} orthogonal to {}, and the interval takes the given value as exact", name_list(names))
+    }))
+}
