@@ -8,7 +8,7 @@ use num_traits::{One, Signed};
 
 use super::Algebra;
 use super::atom::Kind;
-use super::poly::{Poly, Rational};
+use super::poly::{Poly, Rational, Term};
 use super::ratio::Ratio;
 use crate::expr::{Expr, Real, Unary};
 
@@ -30,6 +30,11 @@ impl Algebra {
             Abs | Sign => self.magnitude_or_sign(function, x),
             Lgamma | Polygamma(_) => self.gamma(function, x),
             Expit | NormalCdf if x.is_zero() => Some(Ratio::number(Rational::new(1, 2))),
+            Expit | Softplus if self.is_log_of_product(x) => {
+                let odds = self.exp(x)?;
+                let total = self.add(&one, &odds)?;
+                if function == Expit { self.divide(&odds, &total) } else { self.log(&total) }
+            }
             Logit | NormalQuantile => {
                 let inverse = if function == Logit { Expit } else { NormalCdf };
                 let undone = x.as_atom().and_then(|atom| self.argument_of(atom, inverse));
@@ -42,6 +47,15 @@ impl Algebra {
             }
             _ => self.reflected(function, x),
         }
+    }
+
+    /// Whether `x` is a sum of whole multiples of logarithms.
+    fn is_log_of_product(&self, x: &Ratio) -> bool {
+        let is_log = |(monomial, times): &Term| match monomial.0[..] {
+            [(atom, 1)] => times.is_integer() && self.argument_of(atom, Unary::Log).is_some(),
+            _ => false,
+        };
+        x.bottom.is_empty() && x.top.terms().iter().all(is_log)
     }
 
     /// The function of `x` as an atom, with no rule applied.

@@ -3,7 +3,14 @@
 use num_traits::{One, Signed, Zero};
 
 use super::poly::{Rational, approximate};
-use crate::expr::{Binary, Expr, Op, Real, Unary};
+use crate::expr::{Binary, Expr, Op, Real, Unary, nodes};
+
+/// The number of nodes as printed, in which 0.5 counts like the fraction that it stands for.
+pub fn length(expr: &Expr) -> usize {
+    let is_fraction = |node: &&Expr| node.constant().is_some_and(|value| value.fract() != 0.0);
+    expr.tree_size()
+        + 2 * nodes(std::slice::from_ref(expr), |_| true).iter().filter(is_fraction).count()
+}
 
 /// Whether a term is negative as written, and the term without its sign.
 fn unsigned(term: &Expr) -> (bool, Expr) {
@@ -12,18 +19,45 @@ fn unsigned(term: &Expr) -> (bool, Expr) {
     (is_negative, if is_negative { -term } else { term.clone() })
 }
 
+/// `x` in `log(x)`, and `x^2` in `2*log(x)`.
+fn inside_log(term: &Expr) -> Option<Expr> {
+    match term.as_binary(Binary::Mul) {
+        Some((two, log)) if two.is(2.0) => Some(log.as_unary(Unary::Log)?.pow(2.0)),
+        _ => term.as_unary(Unary::Log).cloned(),
+    }
+}
+
 /// The data first and numbers last, but a positive term at the front. Logarithms become one.
 pub fn sum_of(parts: &[Expr]) -> Expr {
-    let all = parts.iter().flat_map(Expr::terms).filter(|term| !term.is(0.0));
-    let (logs, mut terms): (Vec<_>, Vec<_>) =
-        all.map(|term| unsigned(&term)).partition(|term| term.1.as_unary(Unary::Log).is_some());
-    let all_negative = logs.iter().all(|log| log.0);
-    if let [_, _, ..] = logs[..] {
+    let mut counts: Vec<(Expr, i128)> = vec![];
+    let (numbers, others): (Vec<_>, Vec<_>) =
+        parts.iter().flat_map(Expr::terms).partition(|term| term.constant().is_some());
+    let number: Expr = numbers.into_iter().sum();
+    for (is_negative, term) in others.iter().chain(&number.terms()).map(unsigned) {
+        let step = if is_negative { -1 } else { 1 };
+        match counts.iter_mut().find(|count| count.0 == term) {
+            Some(count) => count.1 += step,
+            None => counts.push((term, step)),
+        }
+    }
+    let multiple = |(term, count): (Expr, i128)| match count.abs() {
+        1 => (count < 0, term),
+        times => (count < 0, Product::of([(times as f64).into(), term])),
+    };
+    let all = counts.into_iter().map(multiple).filter(|term| !term.1.is(0.0));
+    let (logs, mut terms): (Vec<_>, Vec<_>) = all.partition(|term| inside_log(&term.1).is_some());
+    // The data go above the line.
+    let is_minus =
+        logs.iter().min_by_key(|log| (!log.1.is_random(), log.0)).is_some_and(|log| log.0);
+    if logs.len() > 1 && logs.iter().any(|log| log.1.as_unary(Unary::Log).is_some()) {
         let mut inside = Product::default();
         for (is_negative, log) in &logs {
-            inside.absorb(&log.args()[0], if *is_negative == all_negative { 1 } else { -1 });
+            inside.absorb(
+                &inside_log(log).unwrap_or(1.0.into()),
+                if *is_negative == is_minus { 1 } else { -1 },
+            );
         }
-        terms.insert(0, (all_negative, inside.finish().log()));
+        terms.insert(0, (is_minus, inside.finish().log()));
     } else {
         terms.splice(0..0, logs);
     }
@@ -67,6 +101,7 @@ impl Product {
                 self.absorb(a, side);
                 self.absorb(b, if *op == Binary::Mul { side } else { -side });
             }
+            (Op::Unary(Unary::Sqrt), [base]) => self.put(base.clone(), Rational::new(side, 2)),
             _ if unsigned(expr).0 => {
                 self.number = -self.number;
                 self.absorb(&-expr, side);
@@ -118,6 +153,9 @@ impl Product {
                     sides[side] = &sides[side] * base.pow(Expr::from(top as f64) / bottom as f64);
                 }
             }
+        }
+        if !roots[0].is(1.0) {
+            roots = [&roots[0] / &roots[1], 1.0.into()];
         }
         let [top, bottom] = [0, 1].map(|side| &sides[side] * roots[side].apply(Unary::Sqrt));
         if self.number.is_negative() { -(top / bottom) } else { top / bottom }

@@ -4,14 +4,22 @@
 //! `log(y)` and `g(x)`. A result equals its input wherever the input is defined.
 
 mod atom;
+mod closed_form;
 mod collect;
+mod expectation;
 mod factor;
 mod functions;
+mod kernel;
+mod law;
 mod layout;
+mod linear;
+mod moment_model;
 mod normal;
 mod poly;
 mod powers;
 mod present;
+mod projection;
+mod proof;
 mod ratio;
 #[cfg(test)]
 mod tests;
@@ -19,14 +27,17 @@ mod zero;
 
 use rustc_hash::FxHashMap;
 
-use crate::expr::{Expr, Map, Op};
+use crate::expr::{Expr, Map, Op, nodes};
 use atom::Atom;
+pub use closed_form::{ClosedForm, Coefficient, efficient_score, repair, second_order};
+use layout::length;
 use poly::{AtomId, Poly, Work};
-use present::shortest_of;
+
+pub use proof::{Proof, prove};
 use ratio::Ratio;
 
 /// The work that one context may do.
-const BUDGET: usize = 2_000_000;
+const BUDGET: usize = 1_000_000;
 
 /// A context that remembers its results and has a fixed budget of work. No call takes more than
 /// half of what is left, so one hard expression does not starve the next.
@@ -83,7 +94,28 @@ impl Algebra {
             return Expr::concat(expr.args().iter().map(|part| self.simplify(part)).collect());
         }
         let short = self.attempt(|own| own.shortest(expr));
-        shortest_of(short.into_iter().chain([expr.clone()])).unwrap_or_else(|| expr.clone())
+        short.filter(|short| length(short) <= length(expr)).unwrap_or_else(|| expr.clone())
+    }
+
+    /// For a graph that nobody wrote, such as a derivative, whose form counts only if it is much shorter.
+    fn tidy(&mut self, expr: &Expr) -> Expr {
+        if *expr.op() == Op::Concat {
+            return Expr::concat(expr.args().iter().map(|part| self.tidy(part)).collect());
+        }
+        let short = self.attempt(|own| own.shortest(expr));
+        short.filter(|short| 2 * length(short) <= 3 * length(expr)).unwrap_or_else(|| expr.clone())
+    }
+
+    /// Pays for one pass over a graph, such as differentiation makes.
+    fn charge(&mut self, expr: &Expr) -> Option<()> {
+        self.work.spend(1)?;
+        self.work.spend(8 * nodes(std::slice::from_ref(expr), |_| true).len())
+    }
+
+    /// An equal expression in which everything has cancelled that can. It is cheap, but not short.
+    fn reduce(&mut self, expr: &Expr) -> Option<Expr> {
+        let ratio = self.normal(expr)?;
+        Some(self.written_out(&ratio)?.broadcast(expr.shape()))
     }
 
     /// The one form that this context gives to every expression with the same normal form.

@@ -117,13 +117,15 @@ impl Algebra {
             let is_kept = |node: &Expr| match node.op() {
                 Op::Binary(Binary::Div) => node.args()[1].constant().is_some(),
                 Op::Binary(Binary::Pow) => node.args()[1].is(2.0),
+                Op::Binary(Binary::Mul) => node.args()[1].constant().is_none(),
                 Op::Const(_) => true,
                 _ => is_arithmetic(node) || atoms.iter().any(|&a| self.atoms[a].expr == *node),
             };
             if expr.tree_size() < 64
                 && nodes(std::slice::from_ref(expr), is_arithmetic).iter().all(is_kept)
             {
-                self.written.insert(sum.clone(), expr.clone());
+                let flat = expr.terms().into_iter().fold(Expr::from(0.0), |sum, term| sum + term);
+                self.written.insert(sum.clone(), flat);
                 self.sums.push(sum.top.clone());
             }
         }

@@ -62,7 +62,7 @@ impl Algebra {
     pub(super) fn exp(&mut self, exponent: &Ratio) -> Option<Ratio> {
         let mut product = Ratio::number(1);
         for (monomial, value) in exponent.top.terms() {
-            let times = if small(*value).is_some() { *value } else { value.signum() };
+            let mut times = if small(*value).is_some() { *value } else { value.signum() };
             let unit = Poly::term(monomial.clone(), value / times);
             let unit = self.fraction(unit, exponent.bottom.clone())?;
             let undone = |f| unit.as_atom().and_then(|atom| self.argument_of(atom, f)).cloned();
@@ -72,7 +72,14 @@ impl Algebra {
                     let odds = self.exp(&argument)?;
                     self.add(&odds, &Ratio::number(1))?
                 }
-                _ => self.applied(Unary::Exp, &unit)?,
+                _ => {
+                    // Of `exp(a)` and `exp(-a)`, the one met first is the atom.
+                    let [own, mirror] = [unit.clone(), unit.negated()]
+                        .map(|unit| self.find(&Kind::Applied(Unary::Exp, unit)).is_some());
+                    let turns = mirror || !own && times.is_negative();
+                    times = if turns { -times } else { times };
+                    self.applied(Unary::Exp, &if turns { unit.negated() } else { unit })?
+                }
             };
             let factor = self.power(&base, times)?;
             product = self.multiply(&product, &factor)?;

@@ -33,11 +33,11 @@ impl Algebra {
         let packed = self.with_sums_whole(ratio);
         let mut forms = vec![];
         forms.extend(self.written.get(ratio).cloned());
-        forms.extend(packed.as_ref().and_then(|packed| self.search(packed, floor)));
-        if packed.is_none() || ratio.term_count() <= FEW_TERMS {
+        let whole = packed.and_then(|packed| self.search(&packed, floor));
+        if whole.is_none() || ratio.term_count() <= FEW_TERMS {
             forms.extend(self.search(ratio, floor));
         }
-        let best = shortest_of(forms)?;
+        let best = shortest_of(forms.into_iter().chain(whole))?;
         self.presented.insert(ratio.clone(), best.clone());
         Some(best)
     }
@@ -106,7 +106,7 @@ impl Algebra {
         Some(best)
     }
 
-    /// Term by term, by the data, and by the powers of the atoms that recur most.
+    /// Term by term, by the data, with functions apart, and by the powers of the atoms that recur most.
     fn groupings(&self, poly: &Poly) -> Vec<Vec<Poly>> {
         let count = |atom| poly.terms().iter().filter(|term| term.0.power_of(atom) != 0).count();
         let mut atoms = poly.atoms();
@@ -122,7 +122,10 @@ impl Algebra {
         let by_atom = atoms.iter().map(|&chosen| by(&|atom| atom == chosen));
         let tried = if poly.terms().len() <= FEW_TERMS { 3 } else { 1 };
         let mut all = vec![by(&|_| true)];
-        let others = [by(&is_random), by(&|atom| !is_log(atom))];
+        let is_function = |atom: AtomId| matches!(self.atoms[atom].kind, Kind::Applied(..));
+        let is_rational = |monomial: &Monomial| monomial.only(is_function).0.is_empty();
+        let halves = poly.grouped(is_rational).into_values().collect();
+        let others = [by(&is_random), by(&|atom| !is_log(atom)), halves];
         for groups in by_atom.filter(|groups| groups.len() > 1).take(tried).chain(others) {
             if groups.len() > 1 && !all.contains(&groups) {
                 all.push(groups);

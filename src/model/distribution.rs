@@ -13,6 +13,9 @@ pub(crate) struct Distribution {
     support: &'static str,
     /// At the point `y`.
     log_density: &'static str,
+    /// For a count, the log of the mean of `exp(y*count)`, whose derivatives give its moments.
+    /// Those of the other laws follow from the form of their densities.
+    cumulant: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +40,7 @@ const fn row(
     support: &'static str,
     log_density: &'static str,
 ) -> Distribution {
-    Distribution { name, parameters, support, log_density }
+    Distribution { name, parameters, support, log_density, cumulant: None }
 }
 
 #[rustfmt::skip]
@@ -64,16 +67,23 @@ const DISTRIBUTIONS: &[Distribution] = &[
         "lgamma(a + b) - lgamma(a) - lgamma(b) + (a - 1)*log(y) + (b - 1)*log(1 - y)"),
     row("bernoulli", &[("p", Probability)], "{0, 1}", "y*log(p) + (1 - y)*log(1 - p)"),
     row("binomial", &[("n", NonNegative), ("p", Probability)], "0..n",
-        "lgamma(n + 1) - lgamma(y + 1) - lgamma(n - y + 1) + y*log(p) + (n - y)*log(1 - p)"),
-    row("poisson", &[("mean", NonNegative)], "0..inf", "y*log(mean) - mean - lgamma(y + 1)"),
+        "lgamma(n + 1) - lgamma(y + 1) - lgamma(n - y + 1) + y*log(p) + (n - y)*log(1 - p)")
+        .with_cumulant("n*log(1 - p + p*exp(y))"),
+    row("poisson", &[("mean", NonNegative)], "0..inf", "y*log(mean) - mean - lgamma(y + 1)")
+        .with_cumulant("mean*(exp(y) - 1)"),
     row("negative_binomial", &[("mean", NonNegative), ("size", Positive)], "0..inf",
         "lgamma(y + size) - lgamma(size) - lgamma(y + 1) + y*log(mean/size)
-            - (y + size)*log(1 + mean/size)"),
+            - (y + size)*log(1 + mean/size)")
+        .with_cumulant("-size*log(1 - mean*(exp(y) - 1)/size)"),
     row("categorical", &[("probabilities", Probabilities)], "1..sum(positions > 0)",
         "sum(if(y == positions, log(probabilities), 0))"),
 ];
 
 impl Distribution {
+    const fn with_cumulant(self, cumulant: &'static str) -> Self {
+        Self { cumulant: Some(cumulant), ..self }
+    }
+
     pub(super) fn find(name: &str) -> Option<&'static Self> {
         DISTRIBUTIONS.iter().find(|distribution| distribution.name == name)
     }
@@ -102,7 +112,16 @@ impl Distribution {
     }
 
     pub fn log_density(&self, arguments: &[Expr], point: &Expr) -> Result<Expr> {
-        let source = Source::new(self.name, format!("({})", self.log_density));
+        self.formula(self.log_density, arguments, point)
+    }
+
+    /// The cumulant generating function at `point`, if the table has it.
+    pub fn cumulant(&self, arguments: &[Expr], point: &Expr) -> Option<Expr> {
+        self.formula(self.cumulant?, arguments, point).ok()
+    }
+
+    fn formula(&self, text: &str, arguments: &[Expr], point: &Expr) -> Result<Expr> {
+        let source = Source::new(self.name, format!("({text})"));
         self.scope(arguments, point).lower(&syntax::parse_column_expression(&source)?)
     }
 
@@ -119,7 +138,7 @@ impl Distribution {
 }
 
 impl Domain {
-    fn range(self) -> Range {
+    pub fn range(self) -> Range {
         match self {
             Real => Range::REAL,
             Positive => Range::POSITIVE,

@@ -1,3 +1,5 @@
+mod formulas;
+mod means;
 mod random;
 mod simplify;
 
