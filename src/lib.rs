@@ -5,6 +5,7 @@
 mod algebra;
 mod check;
 pub mod cli;
+mod codegen;
 mod data;
 mod derive;
 mod diagnostic;
@@ -21,6 +22,7 @@ mod syntax;
 mod timing;
 
 pub use check::{Check, CheckOptions, EquationCheck, Evidence, Verdict, Witness};
+pub use codegen::{CodegenOptions, Language};
 pub use data::{Column, Data};
 pub use derive::{Derivation, DeriveOptions, LawOptions};
 pub use diagnostic::{Error, ErrorKind, Result};

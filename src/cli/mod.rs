@@ -1,5 +1,6 @@
 //! Arguments in, calls of the library out.
 
+mod codegen;
 mod derive;
 mod fit;
 mod models;
@@ -31,6 +32,8 @@ enum Command {
     Check(derive::Arguments),
     /// Estimate the parameters from data
     Fit(fit::Arguments),
+    /// Generate a standalone solver in Rust, C, Python or R
+    Codegen(codegen::Arguments),
     /// List the built-in models, or print one to start from
     Models(models::Arguments),
 }
@@ -112,6 +115,7 @@ fn dispatch(command: Command, common: &Common) -> Result<Output> {
         Command::Derive(arguments) => derive::derive(arguments, common),
         Command::Check(arguments) => derive::check(arguments, common),
         Command::Fit(arguments) => fit::run(arguments, common),
+        Command::Codegen(arguments) => codegen::run(arguments, common),
         Command::Models(arguments) => models::run(arguments, common),
     }
 }

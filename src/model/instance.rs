@@ -271,9 +271,9 @@ fn resolve_sizes(
     // Equalities come first. Failing those, the largest index that a truth mentions is the size.
     let by_index = layers.iter().flat_map(|layer| &layer.size_rules).filter(|rule| !rule.exact);
     let next = |sizes: &Sizes| {
-        let exact = rules.iter().filter(|rule| rule.exact).find_map(|rule| solve(rule, sizes));
+        let exact = rules.iter().filter(|rule| rule.exact).find_map(|rule| solve_size(rule, sizes));
         exact.or_else(|| {
-            by_index.clone().filter_map(|rule| solve(rule, sizes)).max_by_key(|found| found.1)
+            by_index.clone().filter_map(|rule| solve_size(rule, sizes)).max_by_key(|found| found.1)
         })
     };
     while let Some((name, length)) = next(&sizes) {
@@ -309,7 +309,7 @@ fn resolve_sizes(
 }
 
 /// The value of the only name in `rule` that has none yet.
-fn solve(rule: &SizeRule, sizes: &Sizes) -> Option<(String, usize)> {
+pub(crate) fn solve_size(rule: &SizeRule, sizes: &Sizes) -> Option<(String, usize)> {
     [(&rule.size, &rule.other), (&rule.other, &rule.size)].into_iter().find_map(|(open, closed)| {
         let (unknown, known): (Vec<String>, Vec<String>) =
             open.names.iter().cloned().partition(|n| !sizes.contains_key(n));

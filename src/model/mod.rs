@@ -23,7 +23,7 @@ use crate::expr::{Expr, Role, Set, Size};
 use crate::syntax;
 pub use builtin::{BuiltinModel, builtin_model, builtin_models};
 pub(crate) use distribution::Distribution;
-pub(crate) use instance::{Instance, Parameter};
+pub(crate) use instance::{Instance, Parameter, solve_size};
 pub(crate) use likelihood::integrate_out;
 pub(crate) use lower::lower_column_expression;
 use scope::Scope;
@@ -207,6 +207,11 @@ impl Model {
             }
             None => Ok(()),
         }
+    }
+
+    /// What the sizes must satisfy, whatever the truth.
+    pub(crate) fn size_rules(&self) -> &[SizeRule] {
+        &self.scope.size_rules
     }
 
     /// The latent variables whose law is not stated.

@@ -29,6 +29,11 @@ const COMMANDS: [(char, &str); 20] = [
     ('—', "textemdash"), ('’', "textquoteright"), ('‘', "textquoteleft"),
 ];
 
+/// The spelled name of a Greek letter.
+pub fn greek_name(letter: char) -> Option<&'static str> {
+    GREEK.iter().find(|pair| pair.0 == letter).map(|pair| pair.1)
+}
+
 /// Plain text for LaTeX's text mode. A character that the standard fonts lack is set as its code,
 /// such as `[U+5E74]`.
 pub fn latex_text(text: &str) -> String {

@@ -1,0 +1,69 @@
+//! `orthoscore codegen`.
+
+use std::fmt;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+
+use super::{Common, Output};
+use crate::{CodegenOptions, Error, Language, Model, Result, Timing};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A model file, or the name of a built-in model
+    model: PathBuf,
+    /// The language of the solver
+    #[arg(long, value_enum, ignore_case = true)]
+    lang: Language,
+    /// Solve this equation of the model in place of the efficient score
+    #[arg(long, value_name = "NAME")]
+    equation: Option<String>,
+    /// Make the solver a program too, which reads a CSV file and prints JSON
+    #[arg(long)]
+    main: bool,
+    /// Write the source to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Generated {
+    language: Language,
+    source: String,
+    timing: Timing,
+    #[serde(skip)]
+    is_saved: bool,
+}
+
+impl fmt::Display for Generated {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if self.is_saved { "" } else { &self.source })
+    }
+}
+
+pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
+    let Arguments { model, lang: language, equation, main, output } = arguments;
+    let start = Instant::now();
+    let options = CodegenOptions { language, equation, main, set: common.settings() };
+    let source = Model::load(model)?.codegen(&options)?;
+    let timing = Timing::since(start, 0.0);
+    let generated = Generated { language, source, timing, is_saved: output.is_some() };
+    let shown = common.show(&generated)?;
+    if let Some(path) = output {
+        save(&path, &generated.source)
+            .map_err(|cause| Error::input(format!("cannot write {}: {cause}", path.display())))?;
+    }
+    Ok(shown)
+}
+
+/// The file appears whole or not at all.
+fn save(path: &Path, text: &str) -> std::io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let mut file = tempfile::Builder::new().make_in(folder.unwrap_or(Path::new(".")), create)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! A model in, the source of a solver that stands alone out.
+//!
+//! `plan` lowers the model to systems of equations, free of any language. `source` prints them
+//! through a table of `language`, between the parts of that language's template.
+
+mod integrals;
+mod language;
+mod plan;
+mod routine;
+mod sizes;
+mod smooth;
+mod source;
+mod system;
+mod tables;
+mod text;
+mod tune;
+mod vectors;
+
+use crate::{Model, Result};
+pub use language::Language;
+
+/// What [`Model::codegen`] generates.
+#[derive(Clone, Debug, Default)]
+pub struct CodegenOptions {
+    /// The language of the solver.
+    pub language: Language,
+    /// An equation of the model, to solve in place of the efficient score.
+    pub equation: Option<String>,
+    /// Whether the solver is also a program that reads a CSV file and prints JSON.
+    pub main: bool,
+    /// Known values, starting values and sizes, as in `rho=0.9,p=3`.
+    pub set: String,
+}
+
+impl Model {
+    /// The source of a solver for this model, in one file that does not need this crate.
+    ///
+    /// ```
+    /// use orthoscore::{CodegenOptions, Language, Model};
+    ///
+    /// let options = CodegenOptions { language: Language::Python, ..Default::default() };
+    /// let source = Model::load("logit")?.codegen(&options)?;
+    /// assert!(source.contains("def fit("));
+    /// # Ok::<(), orthoscore::Error>(())
+    /// ```
+    pub fn codegen(&self, options: &CodegenOptions) -> Result<String> {
+        source::print(&plan::Plan::new(self, options)?, options)
+    }
+}
