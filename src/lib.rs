@@ -14,6 +14,7 @@ mod expr;
 mod fit;
 mod integrate;
 mod law;
+mod learn;
 mod linalg;
 mod model;
 mod report;

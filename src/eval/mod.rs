@@ -20,6 +20,7 @@ mod vector;
 
 pub use anchor::{Anchored, anchor};
 pub use dual::{gradient_columns, hessian};
+pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};
 pub use reduce::{Inputs, Product, Reducer, Rows};

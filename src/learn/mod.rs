@@ -1,0 +1,45 @@
+//! Columns and a loss in, a cross-fitted [`Predictor`] out. Nothing here knows of models.
+//!
+//! A predictor holds one function for each fold, learned on the other folds, and predicts each row
+//! with the function that has not seen it. The few tuning numbers (the penalty, the number of trees
+//! and the shares of the learners) are common to the folds, and minimise the held-out loss.
+
+mod boost;
+mod design;
+mod dictionary;
+mod folds;
+mod loss;
+mod path;
+mod race;
+mod regression;
+mod spline;
+#[cfg(test)]
+mod tests;
+
+pub use folds::Folds;
+pub use loss::{Loss, Term, Terms};
+pub use race::{Predictor, Space};
+
+/// The most arguments of a function that is learned.
+pub const MOST_COLUMNS: usize = 2000;
+
+/// How an unknown function is learned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Learner {
+    /// Race the others, and combine the best by held-out loss
+    #[default]
+    Auto,
+    /// Unpenalised regression with an intercept
+    Linear,
+    /// The lasso on splines and their products
+    Lasso,
+    /// Boosted trees
+    Boosting,
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
