@@ -10,7 +10,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::derive::{Efficient, LawOptions, System, verify};
+use crate::derive::proof::{Proof, prove};
+use crate::derive::{self, Efficient, LawOptions, System, verify};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
 use crate::law::World;
@@ -44,6 +45,9 @@ pub struct Check {
     pub equations: Vec<EquationCheck>,
     /// 1, or 2 if second derivatives were required to vanish.
     pub order: u8,
+    /// The model, as a command would name it.
+    #[serde(skip)]
+    pub(crate) model: String,
     /// How long it took.
     pub timing: Timing,
 }
@@ -99,6 +103,7 @@ impl Model {
                 .map(|equation| checker.check(equation))
                 .collect::<Result<_>>()?,
             order: 1 + u8::from(options.second_order),
+            model: self.argument(),
             timing: Timing::since(start, 0.0),
         })
     }
@@ -116,12 +121,15 @@ struct Checker<'a> {
 impl Checker<'_> {
     /// `None` stands for the derived score.
     fn check(&self, equation: Option<&Named>) -> Result<EquationCheck> {
-        let reshape = equation.map(|_| self.neighbours);
+        let proof = self.proof(equation);
+        let is_proved = proof.is_unbiased && proof.is_orthogonal;
+        let reshape = equation.filter(|_| !is_proved).map(|_| self.neighbours);
         let mut trials = vec![self.trial(self.system, self.efficient, equation, reshape, "")?];
+        let is_settled = is_proved || proof.is_unbiased && trials[0].has_slope(self.system);
         // A submodel's score is orthogonal by construction, and dear to derive again.
         let is_worth_it =
             equation.is_some() || !self.system.has_sieve() && !self.efficient.method.is_sampled;
-        if is_worth_it && !trials[0].is_biased() {
+        if is_worth_it && !is_settled && !trials[0].is_biased() {
             for (world, changes) in self.laws.get_or_init(|| {
                 self.neighbours.laws(self.efficient.projection.sensitivity.as_slice())
             }) {
@@ -139,7 +147,26 @@ impl Checker<'_> {
                 trials.extend(trial.ok());
             }
         }
-        judge(self.system, equation, &trials)
+        Ok(judge(self.system, equation, &trials, &proof))
+    }
+
+    fn proof(&self, equation: Option<&Named>) -> Proof {
+        let (model, order) = (self.system.world.model(), 1 + usize::from(self.second_order));
+        if let Some(equation) = equation {
+            return prove(model, &equation.expr, &[], order);
+        }
+        let request = derive::Request {
+            efficient: self.efficient,
+            derived: &self.efficient.scores,
+            equation: None,
+            points: &[],
+        };
+        let of_formula = |formulas: derive::Formulas| {
+            let learned: Vec<_> = formulas.learned.into_iter().map(|item| item.0).collect();
+            let proof = prove(model, &Expr::concat(formulas.entries), &learned, order);
+            formulas.coefficients.is_empty().then_some(Proof { derivatives: vec![], ..proof })
+        };
+        self.system.formulas(&request).and_then(of_formula).unwrap_or_default()
     }
 
     fn trial(

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::examine::{Examination, Finding, Reading, Readings};
 use super::second::Curvature;
+use crate::derive::proof::Proof;
 use crate::derive::{System, UnknownKind};
-use crate::diagnostic::{Result, number};
+use crate::diagnostic::number;
 use crate::eval::evaluate;
 use crate::expr::Expr;
 use crate::law::Basis;
@@ -84,6 +85,8 @@ pub struct EquationCheck {
     /// Whether it is the derived score.
     #[serde(skip)]
     pub(crate) is_derived: bool,
+    #[serde(skip)]
+    pub(crate) has_functions: bool,
 }
 
 fn as_map<S: serde::Serializer>(
@@ -106,6 +109,11 @@ impl Trial {
         self.examination.laws.iter().any(|law| law.mean.finding == Finding::NotZero)
     }
 
+    pub fn has_slope(&self, system: &System) -> bool {
+        let slopes = &self.examination.laws[0].slopes[system.world.instance.target_count()..];
+        slopes.iter().any(|slope| slope.finding == Finding::NotZero)
+    }
+
     fn laws(&self) -> impl Iterator<Item = (String, &Readings)> {
         self.examination.laws.iter().enumerate().map(|(index, readings)| {
             let values: Vec<String> = self
@@ -125,7 +133,12 @@ impl Trial {
     }
 }
 
-pub fn judge(system: &System, equation: Option<&Named>, trials: &[Trial]) -> Result<EquationCheck> {
+pub fn judge(
+    system: &System,
+    equation: Option<&Named>,
+    trials: &[Trial],
+    proof: &Proof,
+) -> EquationCheck {
     let (targets, finite) = (system.world.instance.target_count(), system.world.point.len());
     let names: Vec<String> = system
         .world
@@ -170,10 +183,20 @@ pub fn judge(system: &System, equation: Option<&Named>, trials: &[Trial]) -> Res
         .chain(&at_point.slopes[targets..])
         .chain(seconds.iter().map(|second| &second.1))
         .any(|reading| reading.finding == Finding::Undecided);
+    // A proof that the numbers contradict is not believed.
+    let is_proved = proof.is_unbiased
+        && proof.is_orthogonal
+        && bias.is_none()
+        && slope.is_none()
+        && curve.is_none();
     let verdict = match () {
         () if bias.is_some() => Verdict::Biased,
         () if slope.is_some() || curve.is_some() => Verdict::NotOrthogonal,
-        () if is_undecided => Verdict::Inconclusive,
+        () if is_undecided
+            && !(is_proved && at_point.mean.values.iter().all(|mean| !mean.is_nan())) =>
+        {
+            Verdict::Inconclusive
+        }
         () if !declared.is_informative => Verdict::Uninformative,
         () => Verdict::Orthogonal,
     };
@@ -188,10 +211,20 @@ pub fn judge(system: &System, equation: Option<&Named>, trials: &[Trial]) -> Res
     };
     let is_robust =
         bias.is_none() && trials.iter().flat_map(far_off).all(|finding| finding == Finding::Zero);
-    Ok(EquationCheck {
+    let formula = |(name, formula): &(String, Expr)| {
+        (
+            name.clone(),
+            if formula.is_random() { format!("E[{formula}]") } else { formula.to_string() },
+        )
+    };
+    EquationCheck {
         name: equation.map_or("efficient score".into(), |named| named.name.clone()),
         verdict,
-        evidence: Evidence::Numerical,
+        evidence: if is_proved && verdict != Verdict::Inconclusive {
+            Evidence::Proved
+        } else {
+            Evidence::Numerical
+        },
         points: laws().map(|law| law.0).collect(),
         mean: at_point.mean.values.clone(),
         derivative: names
@@ -200,7 +233,7 @@ pub fn judge(system: &System, equation: Option<&Named>, trials: &[Trial]) -> Res
             .zip(at_point.slopes.iter().map(|slope| slope.values.clone()))
             .skip(targets)
             .collect(),
-        derivative_formula: vec![],
+        derivative_formula: proof.derivatives.iter().map(formula).collect(),
         second_derivative: seconds
             .into_iter()
             .map(|(pair, reading)| (pair, reading.values))
@@ -209,7 +242,8 @@ pub fn judge(system: &System, equation: Option<&Named>, trials: &[Trial]) -> Res
         efficiency: (verdict == Verdict::Orthogonal).then(|| declared.efficiency.clone()),
         witness: bias.or(slope).or(curve),
         is_derived: equation.is_none(),
-    })
+        has_functions: !system.unknowns.is_empty(),
+    }
 }
 
 /// A direction by its values at a few typical arguments.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Common, Output};
+use super::{Common, Format, Output};
 use crate::{CheckOptions, DeriveOptions, LawOptions, Model, Result};
 
 #[derive(clap::Args)]
@@ -43,7 +43,10 @@ pub fn derive(DeriveArguments { shared, at }: DeriveArguments, common: &Common) 
         second_order: shared.order == 2,
     };
     let derivation = Model::load(shared.model)?.derive(&options)?;
-    common.show(&derivation)
+    match common.format {
+        Format::Latex => Ok(Output { text: derivation.latex(), status: 0 }),
+        _ => common.show(&derivation),
+    }
 }
 
 pub fn check(arguments: Arguments, common: &Common) -> Result<Output> {

@@ -2,8 +2,9 @@
 //! values at a law.
 
 use super::tangent::calls_of;
+use crate::algebra::Algebra;
 use crate::diagnostic::Result;
-use crate::expr::{Expr, Op, Rewriter};
+use crate::expr::{Binary, Expr, Op, Rewriter};
 use crate::law::{Basis, Sample, Sieve, World};
 use crate::linalg::Spectrum;
 
@@ -34,11 +35,51 @@ pub struct Fitted {
 }
 
 impl Learned {
+    pub fn label(&self) -> String {
+        self.name.callee().map_or_else(|| self.name.name(), |function| function.name.clone())
+    }
+
     pub fn functional(&self) -> Expr {
         match &self.goal {
             Loss::Mean { target } | Loss::Variance { target } => &self.weight * target * &self.name,
             Loss::Representer { functional } => functional.clone(),
         }
+    }
+
+    /// `n` in `name = E[n | arguments]/E[weight | arguments]`, if it is such a ratio.
+    pub fn numerator(&self, algebra: &mut Algebra) -> Option<Expr> {
+        let functional = self.functional();
+        let is_pointwise = self.name.callee().is_none()
+            || calls_of(&self.label(), std::slice::from_ref(&functional)) == [self.name.clone()];
+        is_pointwise.then(|| algebra.simplify(&functional.derivative(&self.name)))
+    }
+
+    /// What has mean zero given its arguments, if it is such a ratio.
+    pub fn restriction(&self, algebra: &mut Algebra) -> Option<Expr> {
+        match &self.goal {
+            Loss::Mean { target } | Loss::Variance { target } => {
+                Some(match self.weight.as_binary(Binary::Div) {
+                    Some((one, divisor)) if one.is(1.0) => (target - &self.name) / divisor,
+                    _ => &self.weight * (target - &self.name),
+                })
+            }
+            Loss::Representer { .. } => Some(self.numerator(algebra)? - &self.name * &self.weight),
+        }
+    }
+
+    /// Those of `all` that `expr` needs, directly or through others.
+    pub fn used_by(all: &[Self], expr: &Expr) -> Vec<Self> {
+        let (mut users, mut used) = (vec![expr.clone()], vec![]);
+        for item in all.iter().rev() {
+            if users
+                .iter()
+                .any(|user| user.contains(&item.name) || user.contains_call(&item.label()))
+            {
+                users.extend([item.weight.clone(), item.functional()]);
+                used.insert(0, item.clone());
+            }
+        }
+        used
     }
 
     /// Its arguments as scalars that rows can be evaluated in.
@@ -101,11 +142,7 @@ impl Fitted {
         let mut scalars = Expr::concat(world.perturbed(expr)?);
         for (name, basis, floor) in self.functions.iter().rev() {
             let floored = |value: &Expr| {
-                if floor.is_finite() {
-                    value.binary(crate::expr::Binary::Max, *floor)
-                } else {
-                    value.clone()
-                }
+                if floor.is_finite() { value.binary(Binary::Max, *floor) } else { value.clone() }
             };
             let pairs = uses(name, basis, &scalars)
                 .into_iter()

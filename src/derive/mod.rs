@@ -4,31 +4,40 @@
 //! nuisance is infinite-dimensional. The symbolic route applies structural rules to the graph. A
 //! formula is shown only once the numeric route has confirmed it.
 
+mod formulas;
+mod iterated;
 mod latent;
 mod learned;
 mod numeric;
+mod paste;
+pub(crate) mod plan;
 mod profile;
 mod projection;
+pub(crate) mod proof;
 mod regular;
 mod repair;
+mod result;
 mod system;
 mod tangent;
 mod truth;
 
 use std::time::Instant;
 
-use serde::Serialize;
-
+use crate::algebra::Algebra;
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Program, gradient_columns, hessian};
-use crate::expr::Expr;
-use crate::law::World;
-use crate::linalg::{Matrix, rows};
-use crate::model::Model;
+use crate::expr::{Expr, Role};
+use crate::law::{Method, World};
+use crate::linalg::{Matrix, Spectrum, rows};
+use crate::model::{Kind, Model, Restriction, Variable};
 use crate::timing::Timing;
+pub(crate) use formulas::{Formulas, Request};
+pub(crate) use learned::{Learned, Loss};
 pub(crate) use numeric::Efficient;
 use numeric::{Point, values_at};
 pub(crate) use profile::Profile;
+pub use result::Derivation;
+pub(crate) use result::{Story, Tangent};
 pub(crate) use system::System;
 pub(crate) use tangent::{Directions, Slopes, UnknownKind, calls_of, law_of_density};
 pub(crate) use truth::{solve_parameters, verify};
@@ -71,33 +80,6 @@ pub struct DeriveOptions {
     pub second_order: bool,
 }
 
-/// The efficient score of a model. It prints as a derivation, and serialises as the JSON of `derive`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Derivation {
-    /// The names of the targets, with vectors flattened.
-    pub targets: Vec<String>,
-    /// The names of the nuisances.
-    pub nuisances: Vec<String>,
-    /// The efficient information of one observation.
-    pub information: Vec<Vec<f64>>,
-    /// Its inverse: the least asymptotic variance of a regular estimator, times the number of rows.
-    pub variance_bound: Vec<Vec<f64>>,
-    /// For a likelihood, the information if the nuisance were known.
-    pub information_known_nuisance: Option<Vec<Vec<f64>>>,
-    /// With finite nuisances, `A` in `efficient = target score - A * nuisance score`.
-    pub projection: Option<Vec<Vec<f64>>>,
-    /// The estimated largest absolute error in `information`.
-    pub error: f64,
-    /// The derived score at each point, by target.
-    pub values: Vec<Vec<f64>>,
-    /// At each point, the raw score of each target and then of each finite nuisance.
-    pub scores: Vec<Vec<f64>>,
-    /// At each point, the derivative of each raw score in each finite nuisance.
-    pub score_derivatives: Vec<Vec<Vec<f64>>>,
-    /// How long it took.
-    pub timing: Timing,
-}
-
 impl Model {
     /// Derives the efficient score, and evaluates its information at one law.
     ///
@@ -123,19 +105,38 @@ impl Model {
         }
         let efficient =
             system.efficient(system.tolerance(), if equation.is_none() { &points } else { &[] })?;
-        let derived = match equation {
+        let mut derived = match equation {
             Some(equation) => system.repair(equation, &efficient, &points)?,
             None => efficient.scores.clone(),
         };
-        let (targets, projection) = (world.instance.target_count(), &efficient.projection);
-        let mut names: Vec<String> = world.parameters().iter().map(Expr::name).collect();
-        names.extend(system.unknowns.iter().map(|unknown| unknown.name.clone()));
+        let formulas = system.formulas(&Request {
+            efficient: &efficient,
+            derived: &derived,
+            equation,
+            points: &points,
+        });
+        if let Some(formulas) =
+            formulas.as_ref().filter(|f| f.is_exact() || equation.is_some() && !self.is_finite())
+        {
+            derived.clone_from(&formulas.evaluated);
+        }
+        let values = points
+            .iter()
+            .zip(&options.at)
+            .map(|(point, text)| finite(values_at(&world, &derived, point)?, text));
+        let values = values.collect::<Result<_>>()?;
         let raw = points
             .iter()
             .map(|point| raw_scores(&system, &efficient, point))
             .collect::<Result<Vec<_>>>()?;
         let (scores, score_derivatives) =
             raw.into_iter().flatten().map(|(scores, slopes)| (scores, rows(&slopes))).unzip();
+
+        let (targets, projection) = (world.instance.target_count(), &efficient.projection);
+        let mut names: Vec<String> = world.parameters().iter().map(Expr::name).collect();
+        names.extend(system.unknowns.iter().map(|unknown| unknown.name.clone()));
+        let sayable =
+            formulas.as_ref().filter(|formulas| formulas.entries.iter().all(Expr::is_sayable));
         let is_finite = system.unknowns.is_empty() && !options.second_order;
         Ok(Derivation {
             nuisances: names.split_off(targets),
@@ -143,18 +144,95 @@ impl Model {
             information: rows(&projection.information),
             variance_bound: rows(&projection.bound),
             information_known_nuisance: system.is_likelihood().then(|| rows(&projection.ceiling)),
+            information_lost: system.is_likelihood().then(|| information_lost(&efficient)),
             projection: projection.coefficient.as_ref().filter(|_| is_finite).map(rows),
             error: efficient.error,
-            values: points
-                .iter()
-                .zip(&options.at)
-                .map(|(point, text)| finite(values_at(&world, &derived, point)?, text))
-                .collect::<Result<_>>()?,
+            digits: (-efficient.relative_error.log10()).clamp(0.0, 15.0) as usize,
+            method: method(&system, &efficient),
+            formula: (0..targets)
+                .map(|index| sayable.map(|formulas| formulas.entries[index].to_string()))
+                .collect(),
+            declarations: sayable.map_or(vec![], |formulas| paste::declarations(self, formulas)),
+            values,
             scores,
             score_derivatives,
+            story: story(&system, &efficient, formulas, options)?,
             timing: Timing::since(start, 0.0),
         })
     }
+}
+
+fn information_lost(efficient: &Efficient) -> Vec<f64> {
+    let known = Spectrum::new(&efficient.projection.ceiling, 0.0).inverse().diagonal();
+    let lost = known
+        .zip_map(&efficient.projection.bound.diagonal(), |known, unknown| 1.0 - known / unknown);
+    lost.iter()
+        .map(|&share| if share > 1e-12 + 2.0 * efficient.relative_error { share } else { 0.0 })
+        .collect()
+}
+
+fn method(system: &System, efficient: &Efficient) -> String {
+    let Method { rows, is_sampled, sieve_level } = efficient.method;
+    let rule = if is_sampled { "quasi-Monte Carlo" } else { "quadrature" };
+    match system.has_sieve() {
+        true => format!(
+            "{rule} on {rows} points, in a submodel of degree {}",
+            system.sieve.degree(sieve_level)
+        ),
+        false => format!("{rule} on {rows} points"),
+    }
+}
+
+fn story(
+    system: &System,
+    efficient: &Efficient,
+    formulas: Option<Formulas>,
+    options: &DeriveOptions,
+) -> Result<Story> {
+    let (world, model) = (system.world, system.world.model());
+    let tangent = |unknown: &tangent::Unknown| match model
+        .variables
+        .iter()
+        .find(|variable| variable.name == unknown.name)
+    {
+        Some(Variable { kind: Kind::Density { symmetric }, .. }) => {
+            Tangent::Density { name: unknown.name.clone(), symmetric: *symmetric }
+        }
+        Some(function) => Tangent::Function(function.expr.clone()),
+        None => Tangent::LatentLaw(unknown.name.clone()),
+    };
+    let (mut algebra, stated) = (Algebra::default(), |r: &Restriction| {
+        model.restrictions.iter().any(|own| own.expr == r.expr)
+    });
+    let shown =
+        |r: Restriction| (if stated(&r) { r.expr } else { algebra.simplify(&r.expr) }, r.given);
+    let statistics = formulas
+        .iter()
+        .flat_map(|formulas| paste::statistics(model, formulas))
+        .filter(|statistic| statistic.2);
+    Ok(Story {
+        model: model.name(),
+        truth: world.truth.clone(),
+        equation: options.equation.clone(),
+        second_order: options.second_order,
+        point: world
+            .values()
+            .iter()
+            .chain(&world.instance.knowns)
+            .map(|(name, value)| (name.name(), *value))
+            .collect(),
+        at: options.at.clone(),
+        restrictions: model.all_restrictions()?.into_iter().map(shown).collect(),
+        finite_nuisances: model
+            .with_role(Role::Nuisance)
+            .map(|nuisance| nuisance.name.clone())
+            .collect(),
+        tangents: system.unknowns.iter().map(tangent).collect(),
+        has_covariates: world.open_laws.iter().any(|law| law.variables[0].has(Role::Observed)),
+        is_constrained: efficient.projection.is_constrained,
+        statistics: statistics.map(|(name, expr, _)| (name, expr)).collect(),
+        formulas,
+    })
 }
 
 fn finite(values: Vec<f64>, point: &str) -> Result<Vec<f64>> {

@@ -125,7 +125,7 @@ impl<'w> System<'w> {
     }
 
     /// The arguments of each basis that is built from the law.
-    fn groups(&self) -> Vec<Vec<Expr>> {
+    pub fn groups(&self) -> Vec<Vec<Expr>> {
         let functions = self
             .unknowns
             .iter()

@@ -103,6 +103,12 @@ impl Expr {
         Uses::any_of([node]).test(self)
     }
 
+    /// Whether it calls the unknown function of this name.
+    pub fn contains_call(&self, function: &str) -> bool {
+        let all = nodes(std::slice::from_ref(self), |node| node.has(super::Role::Function));
+        all.iter().filter_map(Self::callee).any(|callee| callee.name == function)
+    }
+
     pub fn has_integrals(&self) -> bool {
         nodes(std::slice::from_ref(self), |_| true).iter().any(|node| node.as_integral().is_some())
     }

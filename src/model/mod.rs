@@ -164,6 +164,28 @@ impl Model {
         self.with_role(Role::Target).map(|variable| variable.name.as_str()).collect()
     }
 
+    /// The file's name without its folder and ending.
+    pub(crate) fn name(&self) -> String {
+        Path::new(&self.source.name).file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// What a command would call it: its path, or its name if it is built in.
+    pub(crate) fn argument(&self) -> String {
+        let is_builtin =
+            builtin_model(&self.name()).is_ok_and(|builtin| builtin.source == self.source.text);
+        if is_builtin { self.name() } else { self.source.name.clone() }
+    }
+
+    /// Whether the model declares or defines this name.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.scope.names.contains_key(name)
+    }
+
+    /// Whether every nuisance is a finite list of numbers, other than the laws that are left open.
+    pub(crate) fn is_finite(&self) -> bool {
+        self.require_finite().is_ok()
+    }
+
     pub(crate) fn with_role(&self, role: Role) -> impl Iterator<Item = &Variable> {
         self.variables.iter().filter(move |variable| variable.role == role)
     }

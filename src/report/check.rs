@@ -28,7 +28,7 @@ impl fmt::Display for Check {
                 ""
             };
             writeln!(f, "{gap}{}: {}{order}", equation.name, equation.verdict)?;
-            table(f, 2, 2, &details(equation, &self.targets))?;
+            table(f, 2, 2, &details(equation, self))?;
         }
         Ok(())
     }
@@ -40,7 +40,8 @@ fn components(values: &[f64]) -> String {
     if let [only] = &texts[..] { only.clone() } else { format!("[{}]", texts.join(", ")) }
 }
 
-fn details(equation: &EquationCheck, targets: &[String]) -> Vec<Vec<String>> {
+fn details(equation: &EquationCheck, check: &Check) -> Vec<Vec<String>> {
+    let targets = &check.targets;
     let mut rows = vec![];
     let mut add = |label: &str, text: String| rows.push(vec![label.to_string(), text]);
     add("mean", components(&equation.mean));
@@ -69,7 +70,7 @@ fn details(equation: &EquationCheck, targets: &[String]) -> Vec<Vec<String>> {
         add("efficiency", targets.iter().zip(efficiency).map(one).collect::<Vec<_>>().join(", "));
     }
     match (&equation.witness, equation.evidence) {
-        (Some(witness), _) => explain(equation, witness, &mut add),
+        (Some(witness), _) => explain(equation, witness, &check.model, &mut add),
         (None, Evidence::Proved) => add("evidence", "proved for every law in the model".into()),
         (None, Evidence::Numerical) => {
             for (index, point) in equation.points.iter().enumerate() {
@@ -96,7 +97,12 @@ fn details(equation: &EquationCheck, targets: &[String]) -> Vec<Vec<String>> {
     rows
 }
 
-fn explain(equation: &EquationCheck, witness: &Witness, add: &mut dyn FnMut(&str, String)) {
+fn explain(
+    equation: &EquationCheck,
+    witness: &Witness,
+    model: &str,
+    add: &mut dyn FnMut(&str, String),
+) {
     let Witness { point, nuisance, direction, value } = witness;
     let is_second_order = nuisance
         .as_ref()
@@ -110,14 +116,14 @@ fn explain(equation: &EquationCheck, witness: &Witness, add: &mut dyn FnMut(&str
     if let Some(direction) = direction {
         add("worst direction", direction.clone());
     }
-    let has_functions = equation.derivative.iter().any(|first| first.0.is_empty());
-    if equation.verdict == Verdict::NotOrthogonal && !has_functions {
+
+    if equation.verdict == Verdict::NotOrthogonal && !(is_second_order && equation.has_functions) {
         let order = if is_second_order { " --order 2" } else { "" };
         let which = if equation.is_derived {
             String::new()
         } else {
             format!(" --equation {}", equation.name)
         };
-        add("repair", format!("orthoscore derive MODEL{which}{order}"));
+        add("repair", format!("orthoscore derive {model}{which}{order}"));
     }
 }

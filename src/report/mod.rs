@@ -2,5 +2,6 @@
 
 mod check;
 mod derivation;
+mod document;
 mod fit;
 mod table;

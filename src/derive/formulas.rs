@@ -1,0 +1,303 @@
+//! The symbolic route's results, each kept only if quadrature confirms it.
+
+use super::learned::{Fitted, Learned};
+use super::numeric::{Efficient, Point, values_at};
+use super::plan::{self, Plan, Structure, Weights};
+use super::system::System;
+use crate::algebra::{self, ClosedForm, Coefficient};
+use crate::diagnostic::Result;
+use crate::eval::evaluate;
+use crate::expr::{Expr, Rewriter, Role};
+use crate::law::{Goal, Quantity, Sample, Sieve, World, settle};
+use crate::linalg::{Matrix, Vector};
+use crate::model::Named;
+
+/// The mean squared gap from the numeric route, relative to the variance, that a formula may have:
+/// when it is exact, and when a sieve stands in for the functions that it names.
+const GAPS: [f64; 2] = [1e-11, 1e-4];
+
+#[derive(Clone, Debug, Default)]
+pub struct Formulas {
+    pub structure: Option<Structure>,
+    /// The raw score of each parameter, by name.
+    pub scores: Vec<(String, Expr)>,
+    pub projection: Option<Vec<Vec<Expr>>>,
+    /// The result for each target entry.
+    pub entries: Vec<Expr>,
+    /// For a hazard, what is integrated against the martingale to give each entry.
+    pub integrands: Vec<Expr>,
+    pub information: Option<Vec<Vec<Expr>>>,
+    pub bound: Option<Vec<Vec<Expr>>>,
+    /// The constants that have no closed form, with their values.
+    pub coefficients: Vec<(Coefficient, Vec<f64>)>,
+    /// The conditional expectations that are named, with the values of those that are constants.
+    pub learned: Vec<(Learned, Option<f64>)>,
+    /// The form for unequal variances, if this one relies on their being equal at the truth.
+    pub weighted: Option<Box<Formulas>>,
+    /// The entries as scalars with every name replaced by its value at the truth.
+    pub evaluated: Vec<Expr>,
+}
+
+/// What the numeric route found, to be confirmed.
+pub struct Request<'a> {
+    pub efficient: &'a Efficient,
+    pub derived: &'a [Expr],
+    pub equation: Option<&'a Named>,
+    pub points: &'a [Point],
+}
+
+impl System<'_> {
+    /// Any failure here means only that there is no formula.
+    pub fn formulas(&self, request: &Request) -> Option<Formulas> {
+        let (model, instance) = (self.world.model(), &self.world.instance);
+        let equation = request.equation.map(|named| &named.expr);
+        if model.is_finite() {
+            let closed = match equation {
+                _ if !self.curvatures.is_empty() => {
+                    algebra::second_order(model, Some(instance), equation)
+                }
+                Some(equation) => algebra::repair(model, Some(instance), equation),
+                None => algebra::efficient_score(model, Some(instance)),
+            };
+            return self.confirm_closed(closed?, request).ok()?;
+        } else if let Some(equation) = equation {
+            let (learned, entries) = plan::repair(instance, equation)?;
+            return self.confirm_learned(&learned, entries, request).ok()?;
+        }
+        let general = plan::plan(instance, Weights::Learned)?;
+        let equal = (general.structure == Structure::Restricted)
+            .then(|| plan::plan(instance, Weights::Equal))
+            .flatten();
+        let equal = equal
+            .filter(|equal| equal.efficient != general.efficient)
+            .and_then(|plan| self.confirm_plan(plan, request));
+        match (equal, self.confirm_plan(general, request)) {
+            (Some(equal), general) => Some(Formulas { weighted: general.map(Box::new), ..equal }),
+            (None, general) => general,
+        }
+    }
+
+    fn confirm_plan(&self, plan: Plan, request: &Request) -> Option<Formulas> {
+        let formulas = self.confirm_learned(&plan.learned, plan.efficient, request).ok()??;
+        let is_whole = plan.equations.len() == formulas.entries.len();
+        Some(Formulas {
+            structure: Some(plan.structure),
+            scores: self
+                .world
+                .parameters()
+                .iter()
+                .map(Expr::name)
+                .zip(plan.scores)
+                .filter(|score| !score.1.has_integrals())
+                .collect(),
+            integrands: if is_whole { plan.integrands } else { vec![] },
+            ..formulas
+        })
+    }
+
+    /// `E[(a - b)^2]/E[b^2]`, the largest over pairs.
+    fn gap(sample: &Sample, pairs: impl IntoIterator<Item = (Expr, Expr)>) -> Result<f64> {
+        let exprs: Vec<Expr> = pairs.into_iter().flat_map(|(a, b)| [a - &b, b]).collect();
+        let squares = sample.sums(&exprs, &[])?.square;
+        let relative = |pair: &[f64]| {
+            if pair[0] == 0.0 {
+                0.0
+            } else {
+                Some(pair[0] / pair[1]).filter(|gap| !gap.is_nan()).unwrap_or(1.0)
+            }
+        };
+        Ok(squares.chunks(2).map(relative).fold(0.0, f64::max).min(1.0))
+    }
+
+    fn confirm_learned(
+        &self,
+        learned: &[Learned],
+        entries: Vec<Expr>,
+        request: &Request,
+    ) -> Result<Option<Formulas>> {
+        let (world, whole) = (self.world, Expr::concat(entries.clone()));
+        let learned = Learned::used_by(learned, &whole);
+        let mut groups =
+            learned.iter().map(|item| item.arguments(world)).collect::<Result<Vec<_>>>()?;
+        groups.extend(self.groups());
+        let others = request.equation.map_or(Ok(vec![]), |named| world.perturbed(&named.expr))?;
+        let rule = self.rule(&[groups.concat(), others].concat())?;
+        let sieve = Sieve::new(&rule, groups)?;
+        let evaluate = |sample: &Sample| {
+            let fitted = Fitted::new(sample, &sieve, &learned)?;
+            let evaluated = fitted.entries(world, &whole)?;
+            let mut quantities = vec![];
+            let gap = match request.equation {
+                None => Self::gap(
+                    sample,
+                    evaluated.iter().cloned().zip(request.derived.iter().cloned()),
+                )?,
+                // Of the many repairs, the rule's need not be the smallest, so it is checked afresh.
+                Some(_) => {
+                    let profile =
+                        self.profiles(sample, &evaluated, &[1.0.into()], &[])?.0.swap_remove(0);
+                    for point in request.points {
+                        let values =
+                            values_at(world, &evaluated, point)?.into_iter().zip(&profile.mean);
+                        quantities.extend(values.map(|(value, mean)| Quantity {
+                            value,
+                            scale: 1e-2 * value.abs().max(mean.scale),
+                        }));
+                    }
+                    let zeros =
+                        profile.mean.iter().chain(profile.slopes[entries.len()..].iter().flatten());
+                    zeros
+                        .filter(|zero| zero.value != 0.0)
+                        .map(|zero| (zero.value / zero.scale).powi(2))
+                        .fold(0.0, f64::max)
+                }
+            };
+            let constant = |(index, item): (usize, &Learned)| {
+                item.name.callee().is_none().then(|| fitted.at(index, &[]).value()).flatten()
+            };
+            let values: Vec<Option<f64>> = learned.iter().enumerate().map(constant).collect();
+            quantities.extend(
+                values
+                    .iter()
+                    .flatten()
+                    .map(|&value| Quantity { value, scale: 0.1 * value.abs().max(1e-6) }),
+            );
+            quantities.push(Quantity { value: gap, scale: 1.0 });
+            Ok(((gap, evaluated, values), quantities))
+        };
+        let goal = sieve.goal(1e-5);
+        let is_growing =
+            request.equation.is_some() || learned.iter().any(|item| item.name.callee().is_some());
+        let goal = Goal {
+            costs: self.goal(1.0).costs,
+            sieve_levels: if is_growing { goal.sieve_levels.clone() } else { 0..1 },
+            ..goal
+        };
+        let (gap, evaluated, values) = settle(&rule, &goal, &evaluate)?.result;
+        let is_confirmed = gap <= GAPS[1] + 4.0 * request.efficient.relative_error;
+        Ok(is_confirmed.then(|| Formulas {
+            entries,
+            evaluated,
+            learned: learned.into_iter().zip(values).collect(),
+            ..Formulas::default()
+        }))
+    }
+
+    fn confirm_closed(&self, closed: ClosedForm, request: &Request) -> Result<Option<Formulas>> {
+        let (world, Efficient { projection, relative_error, .. }) = (self.world, request.efficient);
+        let scalars = |exprs: Vec<Expr>| world.perturbed(&Expr::concat(exprs));
+        let names = world.instance.symbolic(&Expr::concat(
+            closed.named.iter().map(|name| name.variable.clone()).collect(),
+        ));
+        let restrictions =
+            scalars(closed.named.iter().map(|name| name.restriction.clone()).collect())?;
+        let (entries, scores) =
+            (scalars(closed.efficient.clone())?, scalars(closed.scores.clone())?);
+        let with = |values: &Vector| {
+            Rewriter::replacing(names.iter().cloned().zip(values.iter().map(|&value| value.into())))
+        };
+        let mut at_zero = with(&Vector::zeros(names.len()));
+        let slopes = names
+            .iter()
+            .flat_map(|name| restrictions.iter().map(|restriction| restriction.derivative(name)));
+        let linear: Vec<Expr> = slopes
+            .chain(restrictions.iter().cloned())
+            .map(|expr| at_zero.substitute(&expr))
+            .collect();
+        let raw = |likelihood: &Expr| {
+            world
+                .parameters()
+                .iter()
+                .map(|parameter| likelihood.derivative(parameter))
+                .collect::<Vec<_>>()
+        };
+        let raw = self.likelihood.as_ref().map(raw).unwrap_or_default();
+        let confirm = |sample: &Sample| {
+            let means =
+                Matrix::from_vec(names.len(), names.len() + 1, sample.sums(&linear, &[])?.mean);
+            let solved =
+                solve(&means.columns(0, names.len()).into_owned(), &-means.column(names.len()));
+            let mut values = with(&solved);
+            let evaluated: Vec<Expr> =
+                entries.iter().map(|entry| values.substitute(entry)).collect();
+            let gap =
+                Self::gap(sample, evaluated.iter().cloned().zip(request.derived.iter().cloned()))?;
+            let of_scores = Self::gap(sample, scores.iter().cloned().zip(raw.iter().cloned()))?;
+            let quantities = solved.iter().map(|&value| Quantity { value, scale: solved.amax() });
+            Ok((
+                (gap, of_scores, evaluated, solved.clone()),
+                quantities.chain([Quantity { value: gap, scale: 1.0 }]).collect(),
+            ))
+        };
+        let others = request.equation.map_or(Ok(vec![]), |named| world.perturbed(&named.expr))?;
+        let (gap, of_scores, evaluated, solved) =
+            settle(&self.rule(&others)?, &self.goal(1e-9), &confirm)?.result;
+        if gap > GAPS[0] + 100.0 * relative_error * relative_error.max(1e-3)
+            || evaluated.len() != request.derived.len()
+        {
+            return Ok(None);
+        }
+        let known =
+            [world.values(), names.iter().cloned().zip(solved.iter().copied()).collect()].concat();
+        let agrees = |formula: &Vec<Vec<Expr>>, numbers: Option<&Matrix>| {
+            let values = scalars(formula.concat())
+                .and_then(|cells| evaluate(&cells, &known))
+                .unwrap_or_default();
+            numbers.filter(|numbers| numbers.len() == values.len()).is_some_and(|numbers| {
+                let gap = (Matrix::from_row_slice(numbers.nrows(), numbers.ncols(), &values)
+                    - numbers)
+                    .amax();
+                gap <= (1e-7 + 100.0 * relative_error)
+                    * numbers.amax().max(
+                        1e-6 * f64::from(formula.concat().iter().all(|cell| cell.is(0.0))) * 1e3,
+                    )
+            })
+        };
+        let (mut rest, parameters) =
+            (solved.as_slice(), world.model().parameters().map(|parameter| parameter.name.clone()));
+        let mut values_of = |name: &Coefficient| {
+            rest.split_off(..world.instance.symbolic(&name.variable).len())
+                .unwrap_or_default()
+                .to_vec()
+        };
+        Ok(Some(Formulas {
+            scores: parameters.zip(closed.scores).filter(|_| of_scores <= GAPS[0]).collect(),
+            projection: closed.projection.filter(|formula| {
+                request.equation.is_some() || agrees(formula, projection.coefficient.as_ref())
+            }),
+            information: closed
+                .information
+                .filter(|formula| agrees(formula, Some(&projection.information))),
+            bound: closed.bound.filter(|formula| agrees(formula, Some(&projection.bound))),
+            entries: plan::entries(&world.instance, &Expr::concat(closed.efficient)),
+            coefficients: closed
+                .named
+                .into_iter()
+                .map(|name| (name.clone(), values_of(&name)))
+                .collect(),
+            evaluated,
+            ..Formulas::default()
+        }))
+    }
+}
+
+/// A solution of a square system that may be singular.
+fn solve(matrix: &Matrix, right: &Vector) -> Vector {
+    if matrix.is_empty() || !matrix.iter().all(|entry| entry.is_finite()) {
+        return right * f64::NAN;
+    }
+    let exact = matrix.clone().full_piv_lu().solve(right);
+    exact.unwrap_or_else(|| {
+        crate::linalg::Spectrum::new(&(matrix.transpose() * matrix), 1e-14).inverse()
+            * matrix.transpose()
+            * right
+    })
+}
+
+impl Formulas {
+    /// Whether `evaluated` is exact, and not a sieve's approximation.
+    pub fn is_exact(&self) -> bool {
+        self.learned.is_empty()
+            && !Expr::concat(World::unperturbed(&self.evaluated)).has(Role::Function)
+    }
+}
