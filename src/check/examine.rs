@@ -2,7 +2,7 @@
 
 use super::nearby::Neighbours;
 use super::second::{Curvature, curvatures};
-use crate::derive::{Efficient, Profile, System};
+use crate::derive::{Efficient, Profile, System, UnknownKind};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
 use crate::law::{Basis, Goal, Quantity, Sample, settle};
@@ -55,9 +55,9 @@ pub struct Request<'a> {
     pub tolerance: f64,
 }
 
-fn read(quantities: &[Quantity], errors: &mut impl Iterator<Item = f64>) -> Reading {
+fn read(quantities: &[Quantity], errors: &mut impl Iterator<Item = f64>, slack: f64) -> Reading {
     let judge = |(quantity, error): (&Quantity, f64)| match quantity.value.abs() {
-        size if size > ZERO * quantity.scale + 2.0 * error => (quantity.value, Finding::NotZero),
+        size if size > slack * quantity.scale + 2.0 * error => (quantity.value, Finding::NotZero),
         size if size.is_nan() || error > UNDECIDED * quantity.scale => {
             (quantity.value, Finding::Undecided)
         }
@@ -71,6 +71,9 @@ fn read(quantities: &[Quantity], errors: &mut impl Iterator<Item = f64>) -> Read
 pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Result<Examination> {
     let (components, sensitivity) =
         (request.components, efficient.projection.sensitivity.as_slice());
+    if request.is_derived && !request.second_order && system.is_dear_to_differentiate(components) {
+        return Ok(by_identity(system, efficient));
+    }
     let evaluate = |sample: &Sample| {
         let weightings = request
             .reshape
@@ -99,20 +102,23 @@ pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Resu
     } else if system.unknowns.is_empty() && request.reshape.is_none() {
         goal = Goal::to(request.tolerance);
     }
+    // The derived score's coefficients are only as exact as the integrals that gave them.
+    let is_approximate = request.is_derived && (system.has_sieve() || efficient.method.is_sampled);
+    let slack = ZERO + if is_approximate { 10.0 * efficient.relative_error.sqrt() } else { 0.0 };
     let settled =
         settle(&system.rule(if request.is_derived { &[] } else { components })?, &goal, &evaluate)?;
     let ((profiles, seconds, variance), mut errors) = (settled.result, settled.errors.into_iter());
     let slope =
         Matrix::from_fn(components.len(), components.len(), |i, j| profiles[0].slopes[j][i].value);
     let readings = |profile: Profile| Readings {
-        mean: read(&profile.mean, &mut errors),
-        slopes: profile.slopes.iter().map(|slopes| read(slopes, &mut errors)).collect(),
+        mean: read(&profile.mean, &mut errors, slack),
+        slopes: profile.slopes.iter().map(|slopes| read(slopes, &mut errors, slack)).collect(),
         worst: profile.worst,
     };
     let laws: Vec<Readings> = profiles.into_iter().map(readings).collect();
     let curvatures = seconds
         .into_iter()
-        .map(|(curvature, quantities)| (curvature, read(&quantities, &mut errors)))
+        .map(|(curvature, quantities)| (curvature, read(&quantities, &mut errors, slack)))
         .collect();
     let cleaned =
         slope.map_with_location(|i, j, x| if laws[0].slopes[j].values[i] == 0.0 { 0.0 } else { x });
@@ -123,6 +129,47 @@ pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Resu
         is_informative: efficiency.is_some(),
         efficiency: efficiency.unwrap_or_default(),
     })
+}
+
+/// The derived score by the information identity, which needs no derivative of it: its mean moves
+/// with minus its covariance with each score.
+fn by_identity(system: &System, efficient: &Efficient) -> Examination {
+    let Efficient { moments, projection, .. } = efficient;
+    let coefficients = projection.efficient();
+    let (slopes, sizes) =
+        (&coefficients * &moments.jacobian, projection.information.diagonal().map(f64::sqrt));
+    let finite = moments.directions.parameters.len();
+    let declared = system
+        .unknowns
+        .iter()
+        .take_while(|unknown| !matches!(unknown.kind, UnknownKind::LatentLaw))
+        .count();
+    let ranges = (0..finite)
+        .map(|k| k..k + 1)
+        .chain((0..declared).map(|unknown| moments.directions.range(unknown)));
+    let reading = |range: std::ops::Range<usize>| {
+        let own = |i: usize| {
+            let cells = slopes.view((i, range.start), (1, range.len()));
+            let scale = sizes[i] * projection.sensitivity.rows(range.start, range.len()).norm();
+            Quantity { value: if range.start < finite { cells[0] } else { cells.norm() }, scale }
+        };
+        read(&(0..sizes.len()).map(own).collect::<Vec<_>>(), &mut std::iter::repeat(0.0), 1e-5)
+    };
+    let mean = Reading { values: vec![0.0; sizes.len()], finding: Finding::Zero };
+    let worst = moments.directions.bases.iter().map(|(_, basis)| basis.first(1)).collect();
+    let laws = vec![Readings { mean, slopes: ranges.map(reading).collect(), worst }];
+    let slope = slopes.columns(0, sizes.len()).into_owned();
+    let efficiency = efficiency(
+        &slope,
+        &(&coefficients * &moments.variance * coefficients.transpose()),
+        &projection.bound,
+    );
+    Examination {
+        laws,
+        curvatures: vec![],
+        is_informative: efficiency.is_some(),
+        efficiency: efficiency.unwrap_or_default(),
+    }
 }
 
 /// The bound over the variance of the equation's root, unless its `slope` in the targets is singular.

@@ -7,8 +7,8 @@ use super::system::System;
 use crate::algebra::{self, ClosedForm, Coefficient};
 use crate::diagnostic::Result;
 use crate::eval::evaluate;
-use crate::expr::{Expr, Rewriter, Role};
-use crate::law::{Goal, Quantity, Sample, Sieve, World, settle};
+use crate::expr::{Expr, Rewriter};
+use crate::law::{Goal, Quantity, Sample, Sieve, settle};
 use crate::linalg::{Matrix, Vector};
 use crate::model::Named;
 
@@ -78,8 +78,25 @@ impl System<'_> {
     }
 
     fn confirm_plan(&self, plan: Plan, request: &Request) -> Option<Formulas> {
-        let formulas = self.confirm_learned(&plan.learned, plan.efficient, request).ok()??;
-        let is_whole = plan.equations.len() == formulas.entries.len();
+        let is_whole = plan.equations.len() == plan.efficient.len();
+        let at_events =
+            self.at_events(request.efficient).filter(|_| is_whole && !plan.integrands.is_empty());
+        let formulas = match at_events {
+            // Two martingale integrals are as far apart as their integrands are at the events.
+            Some((event, derived)) => {
+                let integrands =
+                    plan.integrands.iter().map(|integrand| event.select(integrand, 0.0)).collect();
+                let formulas = self
+                    .confirm_learned(
+                        &plan.learned,
+                        integrands,
+                        &Request { derived: &derived, ..*request },
+                    )
+                    .ok()??;
+                Formulas { entries: plan.efficient, ..formulas }
+            }
+            None => self.confirm_learned(&plan.learned, plan.efficient, request).ok()??,
+        };
         Some(Formulas {
             structure: Some(plan.structure),
             scores: self
@@ -93,6 +110,20 @@ impl System<'_> {
             integrands: if is_whole { plan.integrands } else { vec![] },
             ..formulas
         })
+    }
+
+    /// For a model that is one hazard: its event indicator, and the numeric route's integrands there.
+    fn at_events(&self, efficient: &Efficient) -> Option<(Expr, Vec<Expr>)> {
+        let ([factor], [part], false) =
+            (&self.world.model().factors[..], &self.parts[..], self.has_plain_scores())
+        else {
+            return None;
+        };
+        let coefficients = crate::linalg::rows(&efficient.projection.efficient());
+        Some((
+            factor.variables[1].clone(),
+            coefficients.iter().map(|row| efficient.moments.directions.along(part, row)).collect(),
+        ))
     }
 
     /// `E[(a - b)^2]/E[b^2]`, the largest over pairs.
@@ -247,10 +278,13 @@ impl System<'_> {
                 let gap = (Matrix::from_row_slice(numbers.nrows(), numbers.ncols(), &values)
                     - numbers)
                     .amax();
+                // Where all should be zero, rounding has no other scale to be measured against.
                 gap <= (1e-7 + 100.0 * relative_error)
-                    * numbers.amax().max(
-                        1e-6 * f64::from(formula.concat().iter().all(|cell| cell.is(0.0))) * 1e3,
-                    )
+                    * numbers.amax().max(if values.iter().all(|&value| value == 0.0) {
+                        1e-2
+                    } else {
+                        0.0
+                    })
             })
         };
         let (mut rest, parameters) =
@@ -297,7 +331,6 @@ fn solve(matrix: &Matrix, right: &Vector) -> Vector {
 impl Formulas {
     /// Whether `evaluated` is exact, and not a sieve's approximation.
     pub fn is_exact(&self) -> bool {
-        self.learned.is_empty()
-            && !Expr::concat(World::unperturbed(&self.evaluated)).has(Role::Function)
+        self.learned.is_empty() && self.integrands.is_empty()
     }
 }

@@ -135,8 +135,7 @@ impl Model {
         let (targets, projection) = (world.instance.target_count(), &efficient.projection);
         let mut names: Vec<String> = world.parameters().iter().map(Expr::name).collect();
         names.extend(system.unknowns.iter().map(|unknown| unknown.name.clone()));
-        let sayable =
-            formulas.as_ref().filter(|formulas| formulas.entries.iter().all(Expr::is_sayable));
+        let formula = formulas.as_ref().and_then(paste::formula);
         let is_finite = system.unknowns.is_empty() && !options.second_order;
         Ok(Derivation {
             nuisances: names.split_off(targets),
@@ -149,10 +148,12 @@ impl Model {
             error: efficient.error,
             digits: (-efficient.relative_error.log10()).clamp(0.0, 15.0) as usize,
             method: method(&system, &efficient),
-            formula: (0..targets)
-                .map(|index| sayable.map(|formulas| formulas.entries[index].to_string()))
-                .collect(),
-            declarations: sayable.map_or(vec![], |formulas| paste::declarations(self, formulas)),
+            declarations: formula
+                .as_ref()
+                .and(formulas.as_ref())
+                .map_or(vec![], |formulas| paste::declarations(self, formulas)),
+            formula: formula
+                .map_or(vec![None; targets], |texts| texts.into_iter().map(Some).collect()),
             values,
             scores,
             score_derivatives,

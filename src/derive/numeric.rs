@@ -5,7 +5,7 @@ use super::projection::Projection;
 use super::system::{Moments, System};
 use crate::diagnostic::{Error, Result, name_list, number};
 use crate::eval::evaluate;
-use crate::expr::{Expr, jumps};
+use crate::expr::{Expr, Jump, Role, jumps};
 use crate::law::{Method, Quantity, Sample, Settled, World, settle};
 use crate::linalg::Matrix;
 
@@ -44,6 +44,14 @@ pub fn values_at(world: &World, exprs: &[Expr], point: &Point) -> Result<Vec<f64
 impl System<'_> {
     pub fn tolerance(&self) -> f64 {
         TOLERANCES[usize::from(self.has_sieve())]
+    }
+
+    /// Whether derivatives of the derived `scores` would take an integral for each basis function in
+    /// each row, or would miss a jump that lies inside an integral.
+    pub fn is_dear_to_differentiate(&self, scores: &[Expr]) -> bool {
+        let is_hidden = |jump: &Jump| jump.switch.has_parameters() && jump.switch.has(Role::Local);
+        jumps(scores).iter().any(is_hidden)
+            || self.has_sieve() && scores.iter().any(Expr::has_row_integrals)
     }
 
     pub fn combinations(&self, moments: &Moments, rows: &Matrix) -> Vec<Expr> {
@@ -199,11 +207,4 @@ fn information_quantities(projection: &Projection, tolerance: f64) -> Vec<Quanti
         Quantity { value, scale: value.max(floor(j)) }
     });
     entries.chain(alone).collect()
-}
-
-/// Whether a derivative of `expr` would miss a jump that lies inside an integral.
-pub fn jumps_inside_integrals(exprs: &[Expr]) -> bool {
-    jumps(exprs)
-        .iter()
-        .any(|jump| jump.switch.has_parameters() && jump.switch.has(crate::expr::Role::Local))
 }

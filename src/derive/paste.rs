@@ -3,8 +3,40 @@
 use super::formulas::Formulas;
 use super::learned::Learned;
 use crate::algebra::Algebra;
-use crate::expr::{Expr, Role};
+use crate::expr::{Expr, Op, Rewriter, Role};
 use crate::model::Model;
+
+/// The entries in the model language, if it can say them all.
+pub fn formula(formulas: &Formulas) -> Option<Vec<String>> {
+    let text = |entry: &Expr| {
+        Some(with_diff(entry)).filter(Expr::is_sayable).map(|entry| entry.to_string())
+    };
+    formulas.entries.iter().map(text).collect()
+}
+
+/// Writes `f'(u)` as `diff(f(u), y)` over the slope of `u`, for an observed `y` that `u` is linear in.
+fn with_diff(expr: &Expr) -> Expr {
+    Rewriter::default().rewrite(expr, &|_, node| {
+        let (Op::Call(function, orders), [argument]) = (node.op(), node.args()) else {
+            return None;
+        };
+        let is_linear = |v: &Expr| {
+            v.has(Role::Observed)
+                && matches!(v.op(), Op::Var(_))
+                && v.shape().is_none()
+                && argument.degree(v) == Some(1)
+        };
+        let variable = argument
+            .variables()
+            .into_iter()
+            .find(is_linear)
+            .filter(|_| orders[0] == 1 && argument.symbol().is_none())?;
+        let call = Expr::make(Op::Call(function.clone(), vec![0]), vec![argument.clone()]);
+        Some(
+            Expr::make(Op::Gradient, vec![call, variable.clone()]) / argument.derivative(&variable),
+        )
+    })
+}
 
 /// A name for each argument of the learned functions that is not a declared variable.
 pub fn statistics(model: &Model, formulas: &Formulas) -> Vec<(String, Expr, bool)> {
@@ -80,7 +112,7 @@ fn declaration(item: &Learned, arguments: &str) -> [String; 2] {
         {
             format!("# E[{expr}{given}] = 0")
         }
-        Some(expr) => format!("E[{expr}{given}] = 0"),
+        Some(expr) => format!("E[{}{given}] = 0", with_diff(&expr)),
         None => format!(
             "# minimises E[{}]",
             &item.weight * item.name.pow(2.0) / 2.0 - item.functional()

@@ -80,7 +80,14 @@ impl System<'_> {
                 };
                 let white: Vec<Vector> =
                     slopes.iter().map(|own| whitener.transpose() * row(&own.mean)).collect();
-                let size = |i: usize| row(&slopes[i].size).rows(0, range.len().min(3)).max() / unit;
+                let natural = sensitivity.get(range.start).copied().unwrap_or(0.0);
+                let size = |i: usize| {
+                    row(&slopes[i].size)
+                        .rows(0, range.len().min(3))
+                        .max()
+                        .max(sums.scale(i) * natural)
+                        / unit
+                };
                 let norms: Vec<Quantity> = (0..count)
                     .map(|i| Quantity {
                         value: white[i].norm(),

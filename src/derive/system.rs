@@ -30,7 +30,7 @@ pub struct System<'w> {
     pub likelihood: Option<Expr>,
     /// Scalars whose gradients have Gram matrices that add up to the information. A hazard's is
     /// `event * log hazard`, by the martingale isometry, which spares an integral in each row.
-    parts: Vec<Expr>,
+    pub parts: Vec<Expr>,
     pub residuals: Vec<Residual>,
     /// The variables of the likelihood, if restrictions reach beyond its covariates.
     implied: Vec<Expr>,

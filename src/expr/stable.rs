@@ -93,6 +93,7 @@ impl Stabiliser {
         match (node.op(), node.args()) {
             (Op::Unary(Unary::Neg), [x]) => self.improve(x).map(|better| -better),
             (Op::Unary(Unary::Log), [x]) => Some(self.log(x)),
+            (Op::Unary(Unary::Exp), [x]) => exp_of_log(x),
             (Op::Unary(Unary::Log1p), [x]) => Some(self.log(&(Expr::from(1.0) + x))),
             (Op::Unary(Unary::Logit), [x]) if !self.scaled(x).exponent.is(0.0) => {
                 let complement = self.stable(&x.complement());
@@ -301,6 +302,18 @@ fn frozen_shift(largest: Expr) -> Expr {
 fn one_plus(expr: &Expr) -> Option<&Expr> {
     let (a, b) = expr.as_binary(Binary::Add)?;
     if a.is(1.0) { Some(b) } else { b.is(1.0).then_some(a) }
+}
+
+/// `exp(a + log(t))` as `t*exp(a)` for data `t`, as in a cumulative hazard, where the logarithm
+/// would look like a singularity.
+fn exp_of_log(exponent: &Expr) -> Option<Expr> {
+    let mut terms = exponent.terms();
+    let is_log_of_data = |term: &Expr| {
+        term.as_unary(Unary::Log)
+            .is_some_and(|x| x.terms().iter().all(|part| part.is_random() && part.tree_size() <= 2))
+    };
+    let log = terms.remove(terms.iter().position(is_log_of_data)?);
+    Some(&log.args()[0] * terms.into_iter().sum::<Expr>().exp())
 }
 
 /// Differences that would cancel in a tail.

@@ -91,7 +91,10 @@ impl<'w> Rule<'w> {
                 .chain(stage.set.ends())
                 .chain(stage.unless.clone().map(|unless| unless.0));
             pending = others;
-            for mark in own.iter().cloned().chain(landmarks(&outside.collect::<Vec<_>>())) {
+            let mut theirs = landmarks(&outside.collect::<Vec<_>>());
+            // The log of a probability is singular where the probability is perfectly smooth.
+            theirs.retain(|mark| !stage.is_finite() || mark.kind != LandmarkKind::Singular);
+            for mark in own.iter().cloned().chain(theirs) {
                 for switch in stage.switches_at_edges(&mark) {
                     let mark = Landmark { switch, kind: mark.kind };
                     if mark.switch.is_random()

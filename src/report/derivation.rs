@@ -48,7 +48,10 @@ impl Derivation {
             title,
             subtitle: format!("Numbers are at {truth}{}.", values.join(", ")),
             sections: vec![
-                ("Scores", self.scores_section()),
+                (
+                    if story.restrictions.is_empty() { "Scores" } else { "Restrictions" },
+                    self.scores_section(),
+                ),
                 ("Nuisance tangent space", self.tangent_section()),
                 ("Projection", self.projection_section()),
                 (result, self.result_section()),
@@ -71,7 +74,6 @@ impl Derivation {
     fn scores_section(&self) -> Vec<Line> {
         let mut lines = vec![];
         if !self.story.restrictions.is_empty() {
-            lines.push(Line::Sentence("The model's moments m have mean zero:".into()));
             lines.extend(
                 self.story.restrictions.iter().map(|(expr, given)| {
                     Line::Equation(vec![mean(expr.into(), given), 0.0.into()])
@@ -86,7 +88,7 @@ impl Derivation {
                 ];
                 lines.extend([
                     Line::Sentence(
-                        "With G their mean derivative in the parameters, these act as the scores:"
+                        "With m these moments and G their mean derivative in the parameters, the scores are"
                             .into(),
                     ),
                     Line::Equation(sides),

@@ -5,7 +5,7 @@ use super::super::iterated::{has_moving_jumps, is_function_of, only_call};
 use super::super::learned::Loss;
 use super::super::tangent::calls_of;
 use super::builder::{Along, Builder};
-use crate::expr::{Expr, Op, Range, Role};
+use crate::expr::{Binary, Expr, Op, Range, Role};
 use crate::model::Restriction;
 
 /// An unknown function at its declared arguments, and a restriction that pins it down there.
@@ -53,7 +53,11 @@ pub fn corrected(builder: &mut Builder, moment: &Expr, definers: &[Definer]) -> 
             (!has_moving_jumps(&moment)).then_some(())?;
             let representer =
                 representer(builder, &moment, call, &-restriction.expr.derivative(call))?;
-            moment = &moment + representer * &restriction.expr;
+            moment = &moment
+                + match representer.as_binary(Binary::Div) {
+                    Some((top, bottom)) => top * &restriction.expr / bottom,
+                    None => representer * &restriction.expr,
+                };
         }
     }
     let shortest = builder.simplify(&moment);
