@@ -11,9 +11,12 @@ mod gram;
 mod inner;
 mod line;
 mod lowering;
+#[cfg(test)]
+mod primitive_tests;
 mod program;
 mod reduce;
 mod roots;
+mod special;
 mod system;
 mod tape;
 mod vector;

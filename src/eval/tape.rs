@@ -28,6 +28,8 @@ pub struct Tape {
     /// The register of each slot that has one. Uniform outputs have one too.
     registers: Vec<Option<usize>>,
     register_count: usize,
+    /// The column of each slot that can be read where it lies, since only vector steps use it.
+    in_place: Vec<Option<usize>>,
 }
 
 /// The work space of one thread.
@@ -77,7 +79,14 @@ impl Tape {
                 }
             }
         }
-        Self { program, registers, register_count }
+        let column =
+            |step: &Step| if let Step::Column(column) = step { Some(*column) } else { None };
+        let mut in_place: Vec<Option<usize>> = program.steps.iter().map(column).collect();
+        let integrals = program.steps.iter().filter(|step| matches!(step, Step::Integral(..)));
+        for slot in integrals.flat_map(Step::operands).chain(program.outputs.iter().copied()) {
+            in_place[slot] = None;
+        }
+        Self { program, registers, register_count, in_place }
     }
 
     /// Whether each row takes a numerical integral.
@@ -176,13 +185,17 @@ impl Tape {
             let (before, rest) = machine.registers.split_at_mut(target);
             let Some((out, after)) = rest.split_first_mut() else { continue };
             let out = &mut out.0[..padded];
+            let in_place = |slot: usize| self.in_place[slot].filter(|_| count == padded);
             let operand = |slot: &usize| match self.registers[*slot] {
+                _ if let Some(column) = in_place(*slot) => {
+                    Operand::Rows(&columns[column][rows.clone()])
+                }
                 Some(register) if register < target => Operand::Rows(&before[register].0[..padded]),
                 Some(register) => Operand::Rows(&after[register - target - 1].0[..padded]),
                 None => Operand::Same(machine.memory.slots[*slot]),
             };
             match step {
-                Step::Column(column) => {
+                Step::Column(column) if in_place(slot).is_none() => {
                     out[..count].copy_from_slice(&columns[*column][rows.clone()])
                 }
                 Step::Unary(op, a) => vector::unary(simd, *op, operand(a), out),
@@ -192,8 +205,20 @@ impl Tape {
                 }
                 Step::Dot(pairs) => {
                     out.fill(0.0);
+                    let (mut terms, mut held) = ([(0.0, &[][..]); 4], 0);
                     for (a, b) in pairs {
-                        vector::add_product(simd, operand(a), operand(b), out);
+                        match (operand(a), operand(b)) {
+                            (Operand::Same(coefficient), Operand::Rows(column)) => {
+                                (terms[held], held) = ((coefficient, column), (held + 1) % 4);
+                                if held == 0 {
+                                    vector::add_columns(simd, terms, out);
+                                }
+                            }
+                            (a, b) => vector::add_product(simd, a, b, out),
+                        }
+                    }
+                    for &(a, b) in &terms[..held] {
+                        vector::add_product(simd, Operand::Same(a), Operand::Rows(b), out);
                     }
                 }
                 _ => {}

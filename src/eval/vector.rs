@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use fearless_simd::prelude::*;
 
+use super::special;
 use crate::expr::{Binary, Unary};
 
 /// `ln 2` in two parts, the first with trailing zeros so that its multiples are exact.
@@ -26,6 +27,15 @@ impl Operand<'_> {
         }
     }
 
+    /// Cut to the length of the output, so that the loop needs no bounds checks.
+    #[inline(always)]
+    fn cut(self, length: usize) -> Self {
+        match self {
+            Self::Rows(rows) => Self::Rows(&rows[..length]),
+            same => same,
+        }
+    }
+
     fn at(self, row: usize) -> f64 {
         match self {
             Self::Rows(rows) => rows[row],
@@ -36,12 +46,15 @@ impl Operand<'_> {
 
 /// Sets each vector of `$out` to `$body`, with each operand's name bound to its vector.
 macro_rules! each {
-    ($simd:ident, $out:ident, $($operand:ident),+ => $body:expr) => {
-        for (index, chunk) in $out.chunks_exact_mut(S::f64s::LEN).enumerate() {
-            $(let $operand = $operand.load($simd, index * S::f64s::LEN);)+
-            $body.store_slice(chunk);
+    ($simd:ident, $out:ident, $($operand:ident),+ => $body:expr) => {{
+        $(let $operand = $operand.cut($out.len());)+
+        let mut at = 0;
+        while at + S::f64s::LEN <= $out.len() {
+            $(let $operand = $operand.load($simd, at);)+
+            $body.store_slice(&mut $out[at..at + S::f64s::LEN]);
+            at += S::f64s::LEN;
         }
-    };
+    }};
 }
 
 #[inline(always)]
@@ -55,7 +68,36 @@ pub fn unary<S: Simd>(simd: S, op: Unary, x: Operand, out: &mut [f64]) {
         Unary::Exp => each!(simd, out, x => exp(simd, x)),
         Unary::Log => each!(simd, out, x => log(simd, x, None)),
         Unary::Log1p => each!(simd, out, x => log(simd, x + 1.0, Some(x - (x + 1.0 - 1.0)))),
+        Unary::Lgamma
+        | Unary::Polygamma(0 | 1)
+        | Unary::NormalCdf
+        | Unary::LogNormalCdf
+        | Unary::Mills => simd.vectorize(
+            #[inline(always)]
+            || special(simd, op, x, out),
+        ),
         _ => out.iter_mut().enumerate().for_each(|(row, out)| *out = op.value(x.at(row))),
+    }
+}
+
+#[inline(always)]
+fn special<S: Simd>(simd: S, op: Unary, x: Operand, out: &mut [f64]) {
+    match op {
+        Unary::Lgamma => each!(simd, out, x => special::lgamma(simd, x)),
+        Unary::Polygamma(0) => each!(simd, out, x => special::digamma(simd, x)),
+        Unary::Polygamma(_) => each!(simd, out, x => special::trigamma(simd, x)),
+        Unary::NormalCdf => each!(simd, out, x => special::normal_cdf(simd, x)),
+        Unary::LogNormalCdf => each!(simd, out, x => special::log_normal_cdf(simd, x)),
+        _ => each!(simd, out, x => special::mills(simd, x)),
+    }
+    let (low, high) = special::covers(op);
+    for at in (0..out.len()).step_by(S::f64s::LEN) {
+        let vector = x.load(simd, at);
+        if !(vector.simd_gt(low) & vector.simd_lt(high)).all_true() {
+            let outside =
+                (at..at + S::f64s::LEN).filter(|&row| !(x.at(row) > low && x.at(row) < high));
+            outside.for_each(|row| out[row] = op.value(x.at(row)));
+        }
     }
 }
 
@@ -100,14 +142,38 @@ pub fn select<S: Simd>(simd: S, test: Operand, a: Operand, b: Operand, out: &mut
 
 #[inline(always)]
 pub fn add_product<S: Simd>(simd: S, a: Operand, b: Operand, out: &mut [f64]) {
-    for (index, chunk) in out.chunks_exact_mut(S::f64s::LEN).enumerate() {
-        let (at, sum) = (index * S::f64s::LEN, S::f64s::from_slice(simd, chunk));
-        a.load(simd, at).mul_add(b.load(simd, at), sum).store_slice(chunk);
+    let (a, b, mut at) = (a.cut(out.len()), b.cut(out.len()), 0);
+    while at + S::f64s::LEN <= out.len() {
+        let sum = &mut out[at..at + S::f64s::LEN];
+        a.load(simd, at).mul_add(b.load(simd, at), S::f64s::from_slice(simd, sum)).store_slice(sum);
+        at += S::f64s::LEN;
+    }
+}
+
+/// Adds four columns times their coefficients. Reading them together lets memory serve them together.
+#[inline(always)]
+pub fn add_columns<S: Simd>(simd: S, mut terms: [(f64, &[f64]); 4], out: &mut [f64]) {
+    for term in &mut terms {
+        term.1 = &term.1[..out.len()];
+    }
+    let mut at = 0;
+    while at + S::f64s::LEN <= out.len() {
+        let rows = at..at + S::f64s::LEN;
+        let mut sum = S::f64s::from_slice(simd, &out[rows.clone()]);
+        for (coefficient, column) in terms {
+            sum = S::f64s::from_slice(simd, &column[rows.clone()]).mul_add(coefficient, sum);
+        }
+        sum.store_slice(&mut out[rows]);
+        at += S::f64s::LEN;
     }
 }
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f64s, coefficients: [f64; N]) -> S::f64s {
+pub(super) fn polynomial<S: Simd, const N: usize>(
+    simd: S,
+    x: S::f64s,
+    coefficients: [f64; N],
+) -> S::f64s {
     let mut sum = S::f64s::splat(simd, coefficients[N - 1]);
     for index in (0..N - 1).rev() {
         sum = sum.mul_add(x, coefficients[index]);
@@ -123,7 +189,7 @@ fn power_of_two<S: Simd>(k: S::f64s) -> S::f64s {
 
 /// `exp(x) = 2^k exp(r)` with `|r| <= ln(2)/2`, and a Taylor series for `exp(r)`.
 #[inline(always)]
-fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+pub(super) fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     const TAYLOR: [f64; 14] = {
         let (mut terms, mut n) = ([1.0; 14], 1);
         while n < 14 {
@@ -143,7 +209,7 @@ fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
 
 /// `log(x + rounding) = k ln 2 + 2 atanh(s)`, where `x = 2^k m` and `s = (m - 1)/(m + 1)`.
 #[inline(always)]
-fn log<S: Simd>(simd: S, x: S::f64s, rounding: Option<S::f64s>) -> S::f64s {
+pub(super) fn log<S: Simd>(simd: S, x: S::f64s, rounding: Option<S::f64s>) -> S::f64s {
     const SERIES: [f64; 10] = {
         let (mut terms, mut n) = ([0.0; 10], 0);
         while n < 10 {

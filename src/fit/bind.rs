@@ -232,7 +232,7 @@ fn fill_absent(
     let speaks_of = |condition: &Expr, variable: &Variable| {
         condition.variables().iter().filter_map(Expr::symbol).any(|s| s.name == variable.name)
     };
-    let mut done: Vec<(&Variable, Expr, Vec<bool>)> = vec![];
+
     while !waiting.is_empty() {
         let is_ready = |own: &(_, Expr)| !waiting.iter().any(|other| speaks_of(&own.1, other.0));
         let Some(next) = waiting.iter().position(is_ready) else {
@@ -241,25 +241,15 @@ fn fill_absent(
             );
         };
         let (variable, condition) = waiting.remove(next);
-        let mut exists = holds(&condition, entries, rows)?;
-        for (.., parent) in done.iter().filter(|parent| speaks_of(&condition, parent.0)) {
-            exists.iter_mut().zip(parent).for_each(|(exists, parent)| *exists &= parent);
-        }
+        let exists = holds(&condition, entries, rows)?;
         for (_, entry) in entries.iter().filter(|(_, entry)| entry.variable.name == variable.name) {
             gaps.note(entry, rows, |row| exists[row]);
         }
-        done.push((variable, condition, exists));
-    }
-    for (variable, _, exists) in &done {
-        // The filler must not switch on another name whose condition speaks of this one.
-        let children = || done.iter().filter(|child| speaks_of(&child.1, variable));
-        let mut present = (0..rows).filter(|&row| exists[row] && gaps.keeps(row));
-        let donor =
-            present.clone().find(|&r| children().all(|child| !child.2[r])).or(present.next());
+        let donor = (0..rows).find(|&row| exists[row] && gaps.keeps(row));
         for (leaf, entry) in entries.iter_mut().filter(|(_, e)| e.variable.name == variable.name) {
             if let Values::Numbers(values, extent) = &mut entry.values {
                 let filler = donor.map_or(crate::law::typical(leaf.range()), |row| values[row]);
-                let cells = values.to_mut().iter_mut().zip(exists);
+                let cells = values.to_mut().iter_mut().zip(&exists);
                 cells.filter(|(_, exists)| !**exists).for_each(|(cell, _)| *cell = filler);
                 *extent = Extent::of(values);
             }
@@ -272,7 +262,10 @@ fn holds(condition: &Expr, entries: &[(Expr, Entry)], rows: usize) -> Result<Vec
     let (mut names, mut columns, mut condition) = (vec![], vec![], condition.clone());
     for (leaf, entry) in entries {
         match &entry.values {
-            Values::Numbers(values, _) => (names.push(leaf.clone()), columns.push(&values[..])).0,
+            Values::Numbers(values, _) => {
+                names.push(leaf.clone());
+                columns.push(&values[..]);
+            }
             Values::Constant(value) => condition = condition.replace(leaf, *value),
             Values::Levels(..) => {}
         }
@@ -287,7 +280,8 @@ fn add<'d>(frame: &mut Frame<'d>, leaf: Expr, entry: Entry<'_, 'd>) -> Result<()
     let (all, extent) = match values {
         Values::Numbers(values, extent) => (values, extent),
         Values::Constant(value) if value.is_finite() => {
-            return Ok(frame.constants.push((leaf, value)));
+            frame.constants.push((leaf, value));
+            return Ok(());
         }
         _ => return Err(Error::input(format!("`{label}` is not a finite number"))),
     };

@@ -33,6 +33,8 @@ pub fn failure(task: &Task, system: &System, solution: &Solution) -> Error {
         (false, _) => ("root of the equations", task.names()),
     };
     let reached = values(task, &solution.point, &task.domain.free);
+    let room = |point: &[f64], j: usize| point[j] - task.domain.bounds[j].0;
+    let is_at_end = |&j: &usize| room(&solution.point, j) < 1e-14 * room(&task.start, j);
     match &solution.stop {
         &Stop::Boundary { parameter, end } => {
             let place =
@@ -46,6 +48,14 @@ pub fn failure(task: &Task, system: &System, solution: &Solution) -> Error {
             .help("the data favour the limiting model: fit that, or declare the parameter `known`")
         }
         Stop::Runaway(direction) => runaway(task, system, direction, wanted),
+        _ if let Some(j) = task.domain.free.iter().copied().find(is_at_end) => {
+            let (name, end) = (&names[j], number(task.domain.bounds[j].0));
+            Error::refusal(format!(
+                "found no {wanted}: the search did not converge, and `{name}` sank to {end}"
+            ))
+            .at(&task.instance.parameters[j].span)
+            .help("a likelihood can grow without bound where the model fits some rows exactly")
+        }
         Stop::NotFinite => not_finite(task, system, &solution.point),
         _ => {
             let error = Error::refusal(format!(

@@ -2,11 +2,12 @@
 
 use super::inference::Estimator;
 use super::search::Search;
+use super::summary::Summary;
 use super::task::Task;
 use super::{Overidentification, Vcov, blocks, explain, smooth};
 use crate::diagnostic::{Error, Result, number};
 use crate::eval::{Product, Reducer, Summand, System, channels, differentiators, gradient};
-use crate::expr::{Binary, Expr, Real, Rewriter, Unary, nodes};
+use crate::expr::{Binary, Expr, Range, Real, Rewriter, Unary, nodes};
 use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, invert_hessian};
 
 pub fn estimate(task: &Task) -> Result<Estimator> {
@@ -47,11 +48,11 @@ pub fn root(
     domain: &Domain,
     first: Option<&[f64]>,
 ) -> Result<Estimator> {
-    if smooth::has_jump(task, &system.summand.scalars(), first.unwrap_or(&task.start))? {
-        return Err(explain::jump());
-    }
+    smooth::require(task, &system.summand.scalars(), first.unwrap_or(&task.start))?;
     let is_unique = system.is_linear();
-    let solution = Search { task, system, least_squares: None, is_unique, domain }.run(first);
+    let solution =
+        Search { task, system, least_squares: None, summary: None, is_unique, domain }.run(first);
+    smooth::require(task, &system.summand.scalars(), &solution.point)?;
     if solution.stop != Stop::Solved {
         return Err(explain::failure(task, system, &solution));
     }
@@ -62,7 +63,7 @@ pub fn root(
 pub fn from_root(task: &Task, solution: Solution, domain: &Domain) -> Result<Estimator> {
     let Solution { point, sums, steps, .. } = solution;
     let (derivative, products) = (sums.derivative.select_columns(&domain.free), sums.products());
-    let linear = Linearised::new(&derivative, &products, &domain.magnitudes(&point));
+    let linear = Linearised::new(&derivative, &sums, &domain.magnitudes(&point));
     let covariance = &linear.inverse * products * linear.inverse.transpose();
     let (df, uncentred) = (linear.surplus(), linear.criterion(&sums.equations));
     if df > 0 && uncentred > (1.0 - 1e-8) * sums.count {
@@ -92,9 +93,7 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
     };
     let system = compile(&objective)?;
     let with_value = [system.summand.scalars(), vec![objective.clone()]].concat();
-    if smooth::has_jump(task, &with_value, &task.start)? {
-        return Err(explain::jump());
-    }
+    smooth::require(task, &with_value, &task.start)?;
     let nodes: Vec<Expr> =
         task.channels(&system).into_iter().map(|channel| channel.scalar).collect();
     let is_unique = (-&objective).is_concave_in(&nodes);
@@ -103,15 +102,18 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
     } else {
         linearised(task, &objective).map(|own| compile(&own)).transpose()?
     };
+    let summary = Summary::new(task, &system.summand.value)?;
     let mut domain = task.domain.clone();
     let search = Search {
         task,
         system: &system,
         least_squares: least_squares.as_ref(),
+        summary: summary.as_ref(),
         is_unique,
         domain: &task.domain,
     };
     let mut solution = search.run(None);
+    smooth::require(task, &with_value, &solution.point)?;
     // A missing term of the density explains a failure better than the failure does.
     match solution.stop {
         Stop::Solved => task.check_mass(&solution.point)?,
@@ -193,15 +195,16 @@ fn pin(search: &Search, from: &Solution, parameter: usize, end: f64) -> Option<S
     Some(search.polish(&rows, &start, Effort::FULL))
 }
 
-/// What is squared in `node`, less any divisor that is the same in every row.
+/// What is squared in `node`, less any divisor.
 fn residual(node: &Expr) -> Option<&Expr> {
     let square = node.as_binary(Binary::Pow).filter(|pair| pair.1.is(2.0));
     let mut base = square.or(node.as_binary(Binary::Mul).filter(|pair| pair.0 == pair.1))?.0;
-    while let Some((numerator, _)) = base.as_binary(Binary::Div).filter(|pair| !pair.1.is_random())
+    let is_residual = |expr: &Expr| expr.has_parameters() && expr.is_random();
+    while let Some((numerator, _)) = base.as_binary(Binary::Div).filter(|pair| is_residual(pair.0))
     {
         base = numerator;
     }
-    (base.has_parameters() && base.is_random()).then_some(base)
+    is_residual(base).then_some(base)
 }
 
 /// Whether a loss is a squared residual times a weight.
@@ -212,7 +215,9 @@ fn is_one_square(loss: &Expr) -> bool {
         Some((a, b)) if !a.has_parameters() && loss.as_binary(Binary::Mul).is_some() => {
             is_one_square(b)
         }
-        _ => residual(loss).is_some(),
+        _ => residual(loss).is_some_and(|own| {
+            !loss.replace(own, Expr::local("r", 0, Range::REAL)).has_parameters()
+        }),
     }
 }
 

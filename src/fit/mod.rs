@@ -8,6 +8,7 @@ mod bind;
 mod blocks;
 mod explain;
 mod frame;
+mod fuse;
 mod inference;
 mod items;
 mod joint;
@@ -16,6 +17,7 @@ mod result;
 mod search;
 mod smooth;
 mod start;
+mod summary;
 mod support;
 mod task;
 

@@ -72,9 +72,7 @@ pub fn solve_equation(task: &Task, name: &str) -> Result<Estimator> {
     let (graphs, parameters, size) =
         (&task.graphs, &task.instance.parameters, task.instance.target_count());
     let equation = task.compile(Summand::equations(graphs.equation.clone(), 0.0.into()))?;
-    if smooth::has_jump(task, &equation.summand.scalars(), &task.start)? {
-        return Err(explain::jump());
-    }
+    smooth::require(task, &equation.summand.scalars(), &task.start)?;
     let open = task.domain.only(|j| !task.given.contains(&j));
     let nuisances = open.only(|j| j >= size).free;
     let asked = task.instance.model.reports.iter().chain([task.instance.model.equation(name)?]);
@@ -164,7 +162,8 @@ impl Influence<'_> {
             expected.as_ref().unwrap_or(&sums.derivative).rows(lead, rest).select_columns(free);
         let centred = sums.products() - &sums.equations * sums.equations.transpose() / sums.count;
         let variance = centred.view((lead, lead), (rest, rest)).into();
-        let inverse = Linearised::new(&slopes, &variance, &self.jointly.magnitudes(point)).inverse;
+        let inverse =
+            Linearised::centred(&slopes, &variance, &self.jointly.magnitudes(point)).inverse;
         let wanted: Vec<usize> =
             (0..free.len()).filter(|&k| self.wanted.contains(&free[k])).collect();
         let mut map = Matrix::zeros(lead + wanted.len(), lead + rest);

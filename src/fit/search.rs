@@ -4,9 +4,12 @@ use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::start::Starts;
+use super::summary::Summary;
 use super::task::Task;
 use crate::eval::{Rows, System};
-use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, find_root, minimise};
+use crate::solve::{
+    Domain, Effort, Linearised, Problem, Solution, Stop, find_root, invert_hessian, minimise,
+};
 
 /// The rows on which starts are compared, unless the model is wide or takes integrals.
 const SAMPLE: usize = 4096;
@@ -20,6 +23,8 @@ pub struct Search<'a> {
     pub system: &'a System,
     /// For a sum of squares, the same objective with the Hessian of Gauss and Newton.
     pub least_squares: Option<&'a System>,
+    /// Stands in for all the rows, if anything can.
+    pub summary: Option<&'a Summary>,
     /// Whether any local solution is the solution.
     pub is_unique: bool,
     pub domain: &'a Domain,
@@ -38,7 +43,8 @@ impl Search<'_> {
         if all.count > 2 * size {
             let columns = self.sample(size);
             let (mut found, start) = self.explore(&Rows::new(&columns, size / 8 * 8), first);
-            if found.stop == Stop::Solved && all.count > 4 * STRIDE * size {
+            if found.stop == Stop::Solved && all.count > 4 * STRIDE * size && self.summary.is_none()
+            {
                 let rows = Rows { stride: STRIDE, ..all.clone() };
                 found = self.polish(&rows, &found.point, Effort::ROUGH);
             }
@@ -76,7 +82,11 @@ impl Search<'_> {
     /// Newton's method from nearby.
     pub fn polish(&self, rows: &Rows, start: &[f64], effort: Effort) -> Solution {
         let solve = if self.system.summand.is_gradient { minimise } else { find_root };
-        solve(&self.task.over(self.system, rows.clone()), self.domain, start, effort)
+        let problem = match self.summary.filter(|_| rows.count == self.task.frame.count) {
+            Some(summary) => self.task.over(&summary.system, summary.rows()),
+            None => self.task.over(self.system, rows.clone()),
+        };
+        solve(&problem, self.domain, start, effort)
     }
 
     fn descend(&self, rows: &Rows, start: &[f64], effort: Effort) -> Solution {
@@ -101,29 +111,25 @@ impl Search<'_> {
             }
         }
         let mut starts = Starts::new(task, &problem, self.domain);
-        let is_objective = self.system.summand.is_gradient;
-        let mut planned = vec![fallback.clone()];
-        if is_objective {
-            let scans = [false, true].map(|overrule| starts.scanned(fallback.clone(), overrule));
-            planned = scans.into();
-            planned.dedup();
-        }
-        let mut reserve = starts.guesses().into_iter();
+        let planned = starts.planned(&fallback);
         let mut ranking = Ranking { best: None, agreed: true };
-        let most =
-            STARTS[1] / if self.system.is_slow() || self.domain.free.len() > 50 { 4 } else { 1 };
-        for attempt in 0..most {
-            let is_solved = ranking.best.as_ref().is_some_and(|best| best.1.stop == Stop::Solved);
-            let start = match (planned.get(attempt), &ranking.best) {
+        let is_costly = self.system.is_slow() || self.domain.free.len() > 50;
+        for attempt in 0..STARTS[1] / if is_costly { 4 } else { 1 } {
+            let leader =
+                ranking.best.as_ref().filter(|best| !best.0.is_flat && best.1.stop == Stop::Solved);
+            let start = match (planned.get(attempt), leader) {
                 (Some(start), _) => start.clone(),
-                (_, Some((_, best))) if is_solved && (ranking.agreed || attempt % 3 != 2) => {
+                (_, Some((_, best))) if ranking.agreed || attempt % 3 != 2 => {
                     starts.near(best, attempt)
                 }
-                _ => reserve.next().unwrap_or_else(|| {
-                    let centre = &planned[attempt % planned.len()];
-                    let effort = Effort { most_steps: 0, ..effort };
-                    starts.near(&self.polish(rows, centre, effort), attempt)
-                }),
+                _ if attempt % 2 == 1 => starts.shuffled(),
+                _ => {
+                    let centre =
+                        planned.get(attempt / 2 % (planned.len() + 1)).unwrap_or(&task.start);
+                    let (point, sums) = (centre.clone(), problem.sums(centre, true));
+                    starts
+                        .near(&Solution { stop: Stop::Stalled, point, sums, steps: 0 }, attempt / 2)
+                }
             };
             let solution = self.descend(rows, &start, effort);
             if ranking.best.as_ref().is_none_or(|best| best.1.stop == Stop::NotFinite) {
@@ -132,7 +138,13 @@ impl Search<'_> {
             let (rank, is_final) = self.rank(&problem, &solution);
             ranking.add(rank, solution, if task.is_likelihood() { rows.count as f64 } else { 0.0 });
             let is_enough = ranking.agreed && attempt + 1 >= STARTS[0];
-            if is_final || is_enough && ranking.best.as_ref().is_some_and(|best| best.0.0 < 2) {
+            if is_final
+                || is_enough
+                    && ranking.best.as_ref().is_some_and(|best| {
+                        best.1.stop == Stop::Solved && !best.0.is_flat
+                            || best.0.class == 0 && attempt >= 3 * STARTS[0]
+                    })
+            {
                 break;
             }
         }
@@ -149,22 +161,25 @@ impl Search<'_> {
     fn rank(&self, problem: &dyn Problem, solution: &Solution) -> (Rank, bool) {
         let Solution { stop, point, sums, .. } = solution;
         let is_solved = *stop == Stop::Solved;
+        let rank = |class, value, is_flat| Rank { class, value, is_flat };
         let class = match stop {
-            Stop::NotFinite => return ((4, 0.0), false),
+            Stop::NotFinite => return (rank(UNDEFINED, 0.0, false), false),
             Stop::Stalled | Stop::OutOfSteps => 3,
             _ => 0,
         };
         if self.system.summand.is_gradient {
-            return ((class, problem.value(point)), is_solved && self.is_unique);
+            let is_flat = is_solved && invert_hessian(sums, &self.domain.free).1.ncols() > 0;
+            return (rank(class, problem.value(point), is_flat), is_solved && self.is_unique);
         } else if !is_solved {
-            return ((class.max(2), 0.0), false);
+            return (rank(class.max(1), 0.0, false), false);
         }
         let derivative = sums.derivative.select_columns(&self.domain.free);
-        let linear = Linearised::new(&derivative, &sums.products(), &self.domain.magnitudes(point));
+        let linear = Linearised::new(&derivative, sums, &self.domain.magnitudes(point));
         let (is_flat, surplus) = (linear.flat.ncols() > 0, linear.surplus());
         // Hansen's statistic, rounded so that the same solution found twice is a tie.
         let misfit = if surplus > 0 { linear.criterion(&sums.equations).round() } else { 0.0 };
-        ((u8::from(is_flat), misfit), self.is_unique || !is_flat && misfit <= 10.0 * surplus as f64)
+        let is_final = self.is_unique || !is_flat && misfit <= 10.0 * surplus as f64;
+        (rank(2 * u8::from(is_flat), misfit, is_flat), is_final)
     }
 }
 
@@ -173,7 +188,17 @@ fn is_settled(solution: &Solution) -> bool {
     matches!(solution.stop, Stop::Solved | Stop::Boundary { .. } | Stop::Runaway(_))
 }
 
-type Rank = (u8, f64);
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Rank {
+    /// How far the search got, from 0 for a solution.
+    class: u8,
+    value: f64,
+    /// Whether it ended on a ridge or a plateau.
+    is_flat: bool,
+}
+
+/// The class of a start at which the sums are not finite.
+const UNDEFINED: u8 = 4;
 
 struct Ranking {
     best: Option<(Rank, Solution)>,
@@ -187,9 +212,13 @@ impl Ranking {
         let Some((best, leader)) = &self.best else { return self.best = Some((rank, solution)) };
         let slack =
             if leader.stop == Stop::Solved && solution.stop == Stop::Solved { 1e-8 } else { 1e-5 };
-        let is_tie = rank.0 == best.0 && (rank.1 - best.1).abs() <= slack * (best.1.abs() + size);
-        self.agreed &= is_tie || rank.0 == 4 || best.0 == 4;
-        let is_clearer = is_tie && matches!(solution.stop, Stop::Runaway(_)) && rank.1 < best.1;
+        let is_close = (rank.value - best.value).abs() <= slack * (best.value.abs() + size);
+        let is_tie = rank.class == best.class && is_close;
+        self.agreed &= is_tie || rank.class == UNDEFINED || best.class == UNDEFINED;
+        // Far enough out, a search that runs away sees only a plateau.
+        let runs_away = matches!(solution.stop, Stop::Runaway(_));
+        let is_clearer =
+            is_tie && (runs_away && rank.value < best.value || best.is_flat && !rank.is_flat);
         if is_clearer || !is_tie && rank < *best {
             self.best = Some((rank, solution));
         }

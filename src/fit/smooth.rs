@@ -1,4 +1,4 @@
-//! Estimating functions in; whether a parameter can carry a row across a jump in them out.
+//! Estimating functions in; a refusal out, if a parameter can carry a row across a jump in them.
 //!
 //! Derivatives do not see a jump, so a sandwich built from them would be wrong. Branches that join
 //! up, as in Huber's function, do no harm.
@@ -12,9 +12,10 @@ use crate::law::typical;
 /// How many rows each possible jump is tried in.
 const ROWS: usize = 12;
 
-pub fn has_jump(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<bool> {
+/// A jump can vanish at one point, as when its coefficient is zero, so try the solution too.
+pub fn require(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<()> {
     if jumps(exprs).iter().all(|jump| !jump.switch.has_parameters()) {
-        return Ok(false);
+        return Ok(());
     }
     let all = nodes(exprs, |_| true);
     let inner = all
@@ -49,12 +50,12 @@ pub fn has_jump(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<bool> {
                     jumps_along(at, base[k], variables[k].range())
                 };
                 if movable.filter_map(crosses).take(3).any(|jumps| jumps) {
-                    return Ok(true);
+                    return Err(super::explain::jump());
                 }
             }
         }
     }
-    Ok(false)
+    Ok(())
 }
 
 /// `at` gives the switch and the expression. There is no answer if the switch keeps its sign.

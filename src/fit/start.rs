@@ -24,6 +24,8 @@ pub struct Starts<'a> {
     problem: &'a OverRows<'a>,
     domain: &'a Domain,
     axes: Vec<Axis>,
+    /// The position of the guess that fits a constant, and the spread of the first response.
+    unit: (usize, f64),
     rng: Rng,
 }
 
@@ -31,6 +33,7 @@ impl<'a> Starts<'a> {
     pub fn new(task: &'a Task, problem: &'a OverRows, domain: &'a Domain) -> Self {
         let channels = task.channels(problem.system);
         let responses = responses(task, problem, &channels);
+        let scales = scales(task, problem, &responses);
         let mut taken = vec![false; task.start.len()];
         let mut axes = vec![];
         for channel in &channels {
@@ -39,34 +42,95 @@ impl<'a> Starts<'a> {
             let (wanted, mut is_new) = (channel.places.iter().zip(&channel.features), is_new);
             let (bounded, open): (Vec<_>, Vec<_>) =
                 wanted.filter(|pair| is_new(*pair.0)).partition(|pair| domain.is_bounded(*pair.0));
-            axes.extend(bounded.iter().map(|pair| Axis { places: vec![*pair.0], guesses: vec![] }));
+            for (&j, _) in bounded {
+                let (low, high) = domain.bounds[j];
+                let inside = scales
+                    .iter()
+                    .map(|scale| low + scale)
+                    .filter(|x| *x > low && high.is_infinite());
+                axes.push(Axis { places: vec![j], guesses: inside.map(|x| vec![x]).collect() });
+            }
             let (places, features): (Vec<usize>, Vec<Expr>) =
                 open.into_iter().map(|(j, x)| (*j, x.clone())).unzip();
             if !places.is_empty() {
-                axes.push(Axis {
-                    guesses: regressions(task, problem, features, &responses),
-                    places,
-                });
+                let mut guesses = regressions(task, problem, features, &responses);
+                guesses.push(vec![0.0; places.len()]);
+                guesses
+                    .extend(scales.iter().filter(|_| places.len() == 1).map(|&scale| vec![scale]));
+                axes.push(Axis { guesses, places });
             }
         }
         // Locations come before scales, and what the user left open before what has a value.
         let has_value = |j: usize| task.instance.parameters[j].value.is_some();
-        axes.sort_by_key(|axis| (axis.guesses.is_empty(), has_value(axis.places[0])));
-        Self { task, problem, domain, axes, rng: Rng::seed_from_u64(task.options.seed) }
+        axes.sort_by_key(|axis| (domain.is_bounded(axis.places[0]), has_value(axis.places[0])));
+        let unit = (responses.len() - 1, scales.first().copied().unwrap_or(1.0));
+        Self { task, problem, domain, axes, unit, rng: Rng::seed_from_u64(task.options.seed) }
     }
 
-    /// The plain start with every axis at its first guess, then at its second, and so on.
-    pub fn guesses(&self) -> Vec<Vec<f64>> {
-        let with = |kind: usize| {
-            let mut point = self.task.start.clone();
+    /// The starts to try first, the first of which keeps the declared values.
+    pub fn planned(&self, plain: &[f64]) -> Vec<Vec<f64>> {
+        let guessed = |kind: usize| {
+            let mut point = plain.to_vec();
             self.axes.iter().for_each(|axis| axis.set(&mut point, axis.guesses.get(kind), 1.0));
             point
         };
-        (0..self.axes.iter().map(|axis| axis.guesses.len()).max().unwrap_or(0)).map(with).collect()
+        if !self.problem.system.summand.is_gradient {
+            return vec![plain.to_vec(), guessed(0), guessed(1)];
+        }
+        let mut first = self.scanned(plain.to_vec(), false);
+        if !self.problem.value(&first).is_finite() {
+            first = self.scanned(self.ascending(plain), false);
+        }
+        let mut planned = vec![first, self.scanned(guessed(0), true)];
+        planned.extend(self.fanned(guessed(0)));
+        planned.dedup();
+        planned
+    }
+
+    /// Several locations spread over the response with narrower scales, as a mixture needs.
+    fn fanned(&self, mut point: Vec<f64>) -> Option<Vec<f64>> {
+        let (scales, locations): (Vec<&Axis>, Vec<&Axis>) =
+            self.axes.iter().partition(|axis| self.domain.is_bounded(axis.places[0]));
+        let last = locations.len().checked_sub(1).filter(|&last| last > 0)?;
+        for (k, axis) in locations.iter().enumerate() {
+            let shift = self.unit.1 * (2.0 * k as f64 / last as f64 - 1.0);
+            let ones = axis.guesses.get(self.unit.0)?;
+            axis.places.iter().zip(ones).for_each(|(&j, one)| point[j] += shift * one);
+        }
+        for j in scales.iter().filter(|axis| !axis.guesses.is_empty()).map(|axis| axis.places[0]) {
+            point[j] = self.domain.shifted(j, point[j], -0.7);
+        }
+        Some(point)
+    }
+
+    /// Rising values for the scalars, in their declared order, as thresholds need.
+    fn ascending(&self, plain: &[f64]) -> Vec<f64> {
+        let mut point = plain.to_vec();
+        for axis in self.axes.iter().filter(|axis| axis.places.len() == 1) {
+            let j = axis.places[0];
+            point[j] = self.domain.shifted(j, point[j], (j + 1) as f64 / plain.len() as f64);
+        }
+        point
+    }
+
+    /// Each axis at a random one of its guesses.
+    pub fn shuffled(&mut self) -> Vec<f64> {
+        let mut point = self.task.start.clone();
+        for axis in &self.axes {
+            let guess = axis.guesses.get(self.rng.random_range(0..=axis.guesses.len()));
+            let is_bounded = self.domain.is_bounded(axis.places[0]);
+            axis.set(
+                &mut point,
+                guess,
+                if is_bounded { 1.0 } else { self.rng.random_range(0.8..1.2) },
+            );
+        }
+        let is_scanned = self.problem.system.summand.is_gradient && self.rng.random_bool(0.5);
+        if is_scanned { self.scanned(point, true) } else { point }
     }
 
     /// Lowers the objective one axis at a time. Declared values move only if `overrule` is set.
-    pub fn scanned(&self, mut point: Vec<f64>, overrule: bool) -> Vec<f64> {
+    fn scanned(&self, mut point: Vec<f64>, overrule: bool) -> Vec<f64> {
         let declared = &self.task.instance.parameters;
         let is_open =
             |axis: &&Axis| overrule || axis.places.iter().all(|&j| declared[j].value.is_none());
@@ -83,26 +147,24 @@ impl<'a> Starts<'a> {
             }
             is_better
         };
-        for _ in 0..3 {
+        for _ in 0..2 {
             let before = point.clone();
             for axis in self.axes.iter().filter(is_open) {
                 let j = axis.places[0];
-                for (guess, sign) in
-                    axis.guesses.iter().flat_map(|guess| [(guess, 1.0), (guess, -1.0)])
+                let is_bounded = self.domain.is_bounded(j);
+                let signs = if is_bounded { &[1.0][..] } else { &[1.0, -1.0] };
+                for (guess, &sign) in
+                    axis.guesses.iter().flat_map(|g| signs.iter().map(move |s| (g, s)))
                 {
                     let mut trial = point.clone();
                     axis.set(&mut trial, Some(guess), sign);
                     accept(&mut point, trial);
                 }
-                for stride in [8.0, -8.0, 1.2, -1.2].into_iter().filter(|_| axis.guesses.is_empty())
-                {
-                    for _ in 0..40 {
+                for stride in [1.2, -1.2].into_iter().filter(|_| is_bounded) {
+                    for _ in 0..20 {
                         let mut trial = point.clone();
                         trial[j] = self.domain.shifted(j, point[j], stride);
-                        // The long stride is for a scale that is off by orders of magnitude.
-                        if stride.abs() > 2.0 && !self.is_far_off(&point, &trial)
-                            || !accept(&mut point, trial)
-                        {
+                        if !accept(&mut point, trial) {
                             break;
                         }
                     }
@@ -113,12 +175,6 @@ impl<'a> Starts<'a> {
             }
         }
         point
-    }
-
-    /// Whether the objective falls as far over the second half of a move as a wrong scale makes it.
-    fn is_far_off(&self, from: &[f64], to: &[f64]) -> bool {
-        let (old, new) = (self.problem.value(from), self.problem.value(to));
-        !old.is_finite() || old - new > 4.0 * self.problem.rows.count as f64
     }
 
     /// A random start about `centre`, as far away as one row's information reaches or, every other
@@ -186,6 +242,20 @@ fn responses(task: &Task, problem: &OverRows, channels: &[Block]) -> Vec<Expr> {
     }
     responses.push(1.0.into());
     responses
+}
+
+/// The spread and the size of the responses that are columns, and the reciprocal of the size.
+fn scales(task: &Task, problem: &OverRows, responses: &[Expr]) -> Vec<f64> {
+    let of = |response: &Expr| {
+        let column =
+            problem.rows.columns[task.frame.leaves.iter().position(|own| own == response)?];
+        let mean = |f: &dyn Fn(f64) -> f64| {
+            column.iter().map(|&x| f(x)).sum::<f64>() / column.len() as f64
+        };
+        let (centre, size) = (mean(&|x| x), mean(&f64::abs));
+        Some([mean(&|x| (x - centre).powi(2)).sqrt(), size, size.recip()])
+    };
+    responses.iter().filter_map(of).flatten().filter(|scale| scale.is_normal()).collect()
 }
 
 /// The least-squares coefficients of each response on `features`.

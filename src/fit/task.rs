@@ -2,10 +2,10 @@
 
 use super::basis::{Basis, Design};
 use super::frame::Frame;
-use super::{FitOptions, bind, blocks, support};
+use super::{FitOptions, bind, blocks, fuse, support};
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Block, Inputs, Rows, Summand, System, channels};
-use crate::expr::{Expr, Role, Size};
+use crate::expr::{Expander, Expr, Role, Size};
 use crate::law::{check_mass, typical};
 use crate::model::{Instance, Truth, Variable};
 use crate::solve::{Domain, Problem, Sums};
@@ -78,7 +78,7 @@ impl<'a> Task<'a> {
             columns: frame.leaves.clone(),
         };
 
-        let mut graphs = Graphs::new(&instance, &equation);
+        let mut graphs = Graphs::new(&instance, &equation, &parameters);
         // Orthogonal features cost a little in each pass, which only a large table notices.
         let least_share = if count < 50_000 || !graphs.moments.is_empty() { 1e-3 } else { 1e-6 };
         let uniforms = [&start[..], &values].concat();
@@ -198,14 +198,18 @@ fn refuse_misplaced(settings: &Truth, given: &Truth) -> Result<()> {
 }
 
 impl Graphs {
-    fn new(instance: &Instance, equation: &[Expr]) -> Self {
+    fn new(instance: &Instance, equation: &[Expr], parameters: &[Expr]) -> Self {
         let model = instance.model;
-        let scalar = |expr: Expr| blocks::lower(instance, &expr).swap_remove(0);
+
+        let fused = |expr: Expr| {
+            let written = Expander::keeping_products(&instance.sizes).scalar(&expr);
+            instance.numeric(&[fuse::fuse_sums(&written, parameters)]).swap_remove(0)
+        };
         let whole = model.objective();
         let moments = if whole.is_some() { vec![] } else { model.moments() };
         Self {
-            objective: whole.or_else(|| Some(-model.log_likelihood()?)).map(scalar),
-            barrier: -scalar(model.barrier()),
+            objective: whole.or_else(|| Some(-model.log_likelihood()?)).map(fused),
+            barrier: -fused(model.barrier()),
             moments: blocks::stack(instance, &moments),
             equation: blocks::stack(instance, equation),
         }

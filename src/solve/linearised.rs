@@ -3,6 +3,7 @@
 //! The weights invert `V + G S G'` rather than the variance `V`. Any positive `S` gives the same
 //! estimator, and a moment with no variance becomes an exact constraint instead of being lost.
 
+use super::Sums;
 use super::quadratic::unscaled_directions;
 use crate::linalg::{Matrix, Spectrum, Vector};
 
@@ -20,9 +21,26 @@ pub struct Linearised {
 
 impl Linearised {
     /// `sizes` are the magnitudes of the parameters, which set the level of rounding.
-    pub fn new(derivative: &Matrix, variance: &Matrix, sizes: &Vector) -> Self {
+    pub fn new(derivative: &Matrix, sums: &Sums, sizes: &Vector) -> Self {
+        let products = sums.products();
+        let deviation = |square: f64, sum: f64| {
+            Some(square - sum * sum / sums.count)
+                .filter(|v| *v > 1e-12 * square)
+                .map_or(0.0, f64::sqrt)
+        };
+        let deviations = products.diagonal().zip_map(&sums.equations, deviation);
+        Self::weighted(derivative, &products, &reach(derivative, &deviations, sizes))
+    }
+
+    /// The same from a variance that is already centred.
+    pub fn centred(derivative: &Matrix, variance: &Matrix, sizes: &Vector) -> Self {
+        let deviations = variance.diagonal().map(|v| v.max(0.0).sqrt());
+        Self::weighted(derivative, variance, &reach(derivative, &deviations, sizes))
+    }
+
+    fn weighted(derivative: &Matrix, variance: &Matrix, reach: &Vector) -> Self {
         let (moments, parameters) = derivative.shape();
-        let spread = derivative * Matrix::from_diagonal(&reach(derivative, variance, sizes));
+        let spread = derivative * Matrix::from_diagonal(reach);
         let whitener = if moments > parameters {
             Spectrum::new(&(variance + &spread * spread.transpose()), 1e-13).whitener().transpose()
         } else {
@@ -65,18 +83,17 @@ impl Linearised {
 }
 
 /// For each parameter, about the change that moves some moment by its standard deviation.
-fn reach(derivative: &Matrix, variance: &Matrix, sizes: &Vector) -> Vector {
+fn reach(derivative: &Matrix, deviations: &Vector, sizes: &Vector) -> Vector {
     let shortest = |j: usize, deviations: &Vector| {
         let ratios = deviations.iter().zip(derivative.column(j)).map(|(s, g)| s / g.abs());
         ratios.filter(|ratio| ratio.is_normal()).reduce(f64::min)
     };
-    let deviations = variance.diagonal().map(|v| v.max(0.0).sqrt());
-    let direct = |j, _| shortest(j, &deviations).unwrap_or(0.0).max(1e-6 * sizes[j]);
+    let direct = |j, _| shortest(j, deviations).map_or(0.0, |reach| reach.max(1e-6 * sizes[j]));
     let direct = Vector::from_fn(sizes.len(), direct);
     // A parameter that only constraints hold moves as far as the others in them.
     let implied = derivative.abs() * &direct;
     direct.map_with_location(|j, _, reach| match reach {
-        0.0 => shortest(j, &implied).unwrap_or(1.0),
+        0.0 => shortest(j, &implied).unwrap_or(1.0).max(1e-6 * sizes[j]),
         _ => reach,
     })
 }

@@ -71,7 +71,7 @@ impl Search<'_> {
                 let (stop, fall) =
                     (self.drift.destination(self.domain), newton.decrement / self.unit);
                 let is_conclusive = match stop {
-                    Stop::Boundary { .. } => fall < 1e-4 || left < 1e-4,
+                    Stop::Boundary { .. } => fall < 1e-3 || left < 1e-4,
                     _ => left < 3e-6 || self.drift.steady % 16 == 0 && self.never_rises(&newton),
                 };
                 if is_conclusive && self.measure() {

@@ -27,7 +27,7 @@ fn search(problem: &dyn Problem, domain: &Domain, effort: Effort, state: &mut So
         let slopes = Matrix::from_diagonal(&domain.slopes(&state.point).0);
         let derivative = derivative.select_columns(&domain.free) * slopes;
         let sizes = domain.magnitudes(&state.point);
-        let linear = Linearised::new(&derivative, &state.sums.products(), &sizes);
+        let linear = Linearised::new(&derivative, &state.sums, &sizes);
         let step = -(&linear.inverse * equations);
         let residual = match equations.len() > step.len() {
             true => linear.effect(&step),

@@ -1,0 +1,68 @@
+//! The command on the shipped data. The expected values are from statsmodels 0.15, from NIST's
+//! certified table for Longley's problem, and from the formulas iterated in NumPy for GMM.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::assert_close;
+
+fn run(arguments: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_orthoscore"));
+    let output = command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn json(arguments: &[&str]) -> Value {
+    serde_json::from_str(&run(&[arguments, &["--format", "json"]].concat())).unwrap()
+}
+
+#[test]
+fn estimates_and_standard_errors_match_outside_values() {
+    for case in serde_json::from_str::<Vec<Value>>(include_str!("real_data.json")).unwrap() {
+        let list = |key: &str| case[key].as_array().unwrap().iter();
+        let data = format!("data/{}", case["data"].as_str().unwrap());
+        let mut arguments = vec!["fit", case["model"].as_str().unwrap(), &data];
+        arguments.extend(list("options").filter_map(Value::as_str));
+        let (fit, tolerance) = (json(&arguments), case["tolerance"].as_f64().unwrap());
+        for (own, theirs) in [("estimate", "estimates"), ("std_error", "std_errors")] {
+            let lines = fit["parameters"].as_array().unwrap().iter();
+            let found: Vec<f64> = lines.filter_map(|line| line[own].as_f64()).collect();
+            assert_close(
+                &found,
+                &list(theirs).filter_map(Value::as_f64).collect::<Vec<_>>(),
+                tolerance,
+            );
+        }
+        for (own, theirs) in
+            [(&fit["log_likelihood"], "log_likelihood"), (&fit["overidentification"]["j"], "j")]
+        {
+            if let Some(wanted) = case[theirs].as_f64() {
+                assert_close(&[own.as_f64().unwrap()], &[wanted], tolerance);
+            }
+        }
+    }
+}
+
+#[test]
+fn threads_do_not_change_a_result() {
+    let with = |threads: &str| {
+        let bind = ["--bind", "y=mdvis", "--bind", "x=1,lncoins,disea", "--threads", threads];
+        let fit = json(&[&["fit", "overdispersed_counts", "data/randhie.csv"], &bind[..]].concat());
+        (fit["parameters"].clone(), fit["covariance"].clone())
+    };
+    assert_eq!(with("1"), with("3"));
+}
+
+#[test]
+fn the_manual_shows_real_output() {
+    let manual = include_str!("../../docs/fit.md").replace("\r\n", "\n");
+    let examples: Vec<&str> = manual.split("```console\n$ orthoscore ").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let (command, rest) = example.split_once('\n').unwrap();
+        let arguments: Vec<&str> = command.split(' ').map(|word| word.trim_matches('\'')).collect();
+        assert_eq!(run(&arguments), rest.split_once("```").unwrap().0);
+    }
+}
