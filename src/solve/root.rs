@@ -14,12 +14,30 @@ pub fn find_root(
     let (point, sums) = (start.to_vec(), problem.sums(start, true));
     let mut state = Solution { stop: Stop::NotFinite, point, sums, steps: 0 };
     if state.sums.is_finite() {
-        state.stop = search(problem, domain, effort, &mut state);
+        let mut suspected = None;
+        let first = state.sums.products().amax();
+        let stop = search(problem, domain, effort, &mut state, &mut suspected);
+        // At the end of a long drift the moments underflow in every row, which is no root.
+        let has_vanished = state.sums.products().amax() < 1e-24 * first;
+        let is_flat = || {
+            let derivative = state.sums.derivative.select_columns(&domain.free);
+            Linearised::new(&derivative, &state.sums, &domain.magnitudes(&state.point)).flat.ncols()
+                > 0
+        };
+        state.stop = suspected
+            .filter(|_| has_vanished && (stop != Stop::Solved || is_flat()))
+            .unwrap_or(stop);
     }
     state
 }
 
-fn search(problem: &dyn Problem, domain: &Domain, effort: Effort, state: &mut Solution) -> Stop {
+fn search(
+    problem: &dyn Problem,
+    domain: &Domain,
+    effort: Effort,
+    state: &mut Solution,
+    suspected: &mut Option<Stop>,
+) -> Stop {
     let mut drift = Drift::default();
     let (mut before, mut idle) = (f64::INFINITY, 0);
     while state.steps < effort.most_steps {
@@ -39,6 +57,9 @@ fn search(problem: &dyn Problem, domain: &Domain, effort: Effort, state: &mut So
         let is_long = domain.longest_bounded(&step).0 > 0.1;
         if drift.is_steady() && (left < 1e-9 || is_long && left < 1e-5 || drift.steady > 100) {
             return drift.destination(domain);
+        }
+        if drift.is_steady() {
+            *suspected = Some(drift.destination(domain));
         }
         // Reweighting converges only linearly, so its last step leaves more behind.
         let margin = if linear.surplus() > 0 { 0.01 } else { 0.1 };
