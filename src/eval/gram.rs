@@ -3,6 +3,8 @@
 
 use fearless_simd::prelude::*;
 
+use super::tape::LANES;
+
 /// Adds to `out`, which is by columns. If `symmetric`, entries above the diagonal may be skipped.
 #[inline(always)]
 pub fn accumulate<S: Simd>(
@@ -50,32 +52,36 @@ fn tiles<S: Simd, const R: usize, const C: usize>(
 }
 
 #[inline(always)]
-fn tile<'a, S: Simd, const R: usize, const C: usize>(
+fn tile<S: Simd, const R: usize, const C: usize>(
     simd: S,
     weight: &[f64],
-    mut a: [&'a [f64]; R],
-    mut b: [&'a [f64]; C],
+    a: [&[f64]; R],
+    b: [&[f64]; C],
 ) -> [[f64; R]; C] {
-    let (count, lanes) = (weight.len(), S::f64s::LEN);
-    // Equal lengths let the compiler drop the bounds checks.
-    for factor in a.iter_mut().chain(&mut b) {
-        *factor = &factor[..count];
+    let (lanes, weights) = (S::f64s::LEN, weight.as_chunks::<LANES>().0);
+    // Whole groups of equal number let the compiler drop the bounds checks.
+    let (mut left, mut right) = ([weights; R], [weights; C]);
+    for i in 0..R {
+        left[i] = &a[i].as_chunks().0[..weights.len()];
     }
-    let zero = S::f64s::splat(simd, 0.0);
-    let mut sums = [[zero; R]; C];
-    let mut at = 0;
-    while at + lanes <= count {
-        let mut weighted = [S::f64s::from_slice(simd, &weight[at..at + lanes]); C];
-        for j in 0..C {
-            weighted[j] *= S::f64s::from_slice(simd, &b[j][at..at + lanes]);
-        }
-        for i in 0..R {
-            let factor = S::f64s::from_slice(simd, &a[i][at..at + lanes]);
+    for j in 0..C {
+        right[j] = &b[j].as_chunks().0[..weights.len()];
+    }
+    let mut sums = [[S::f64s::splat(simd, 0.0); R]; C];
+    for group in 0..weights.len() {
+        for part in 0..LANES / lanes {
+            let (from, to) = (part * lanes, (part + 1) * lanes);
+            let mut weighted = [S::f64s::from_slice(simd, &weights[group][from..to]); C];
             for j in 0..C {
-                sums[j][i] = factor.mul_add(weighted[j], sums[j][i]);
+                weighted[j] *= S::f64s::from_slice(simd, &right[j][group][from..to]);
+            }
+            for i in 0..R {
+                let factor = S::f64s::from_slice(simd, &left[i][group][from..to]);
+                for j in 0..C {
+                    sums[j][i] = factor.mul_add(weighted[j], sums[j][i]);
+                }
             }
         }
-        at += lanes;
     }
     let mut totals = [[0.0; R]; C];
     for j in 0..C {
@@ -83,7 +89,7 @@ fn tile<'a, S: Simd, const R: usize, const C: usize>(
             totals[j][i] = sums[j][i].reduce_sum();
         }
     }
-    for row in at..count {
+    for row in weights.len() * LANES..weight.len() {
         for j in 0..C {
             for i in 0..R {
                 totals[j][i] += weight[row] * b[j][row] * a[i][row];

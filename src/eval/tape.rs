@@ -14,7 +14,7 @@ use crate::expr::{Expr, Uses};
 /// Rows in a register. The live registers of a usual model then fit the first-level cache.
 pub const BLOCK: usize = 256;
 /// The lanes of the widest vector. Registers are filled to a multiple of it.
-const LANES: usize = 8;
+pub(super) const LANES: usize = 8;
 /// Rows in one thread's share of [`Tape::columns`].
 const CHUNK: usize = 16 * BLOCK;
 
@@ -211,14 +211,14 @@ impl Tape {
                             (Operand::Same(coefficient), Operand::Rows(column)) => {
                                 (terms[held], held) = ((coefficient, column), (held + 1) % 4);
                                 if held == 0 {
-                                    vector::add_columns(simd, terms, out);
+                                    vector::add_columns(terms, out);
                                 }
                             }
-                            (a, b) => vector::add_product(simd, a, b, out),
+                            (a, b) => vector::add_product(a, b, out),
                         }
                     }
                     for &(a, b) in &terms[..held] {
-                        vector::add_product(simd, Operand::Same(a), Operand::Rows(b), out);
+                        vector::add_product(Operand::Same(a), Operand::Rows(b), out);
                     }
                 }
                 _ => {}

@@ -57,11 +57,39 @@ macro_rules! each {
     }};
 }
 
+/// Cheap arithmetic on two operands and the old output. Each pairing of operands gets a loop of its
+/// own, free of tests, which the compiler vectorises and unrolls.
+#[inline(always)]
+fn plain(a: Operand, b: Operand, out: &mut [f64], op: impl Fn(f64, f64, f64) -> f64) {
+    match (a, b) {
+        (Operand::Rows(a), Operand::Rows(b)) => {
+            for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+                *out = op(a, b, *out);
+            }
+        }
+        (Operand::Rows(a), Operand::Same(b)) => {
+            for (out, &a) in out.iter_mut().zip(a) {
+                *out = op(a, b, *out);
+            }
+        }
+        (Operand::Same(a), Operand::Rows(b)) => {
+            for (out, &b) in out.iter_mut().zip(b) {
+                *out = op(a, b, *out);
+            }
+        }
+        (Operand::Same(a), Operand::Same(b)) => {
+            for out in out {
+                *out = op(a, b, *out);
+            }
+        }
+    }
+}
+
 #[inline(always)]
 pub fn unary<S: Simd>(simd: S, op: Unary, x: Operand, out: &mut [f64]) {
     let one = S::f64s::splat(simd, 1.0);
     match op {
-        Unary::Neg => each!(simd, out, x => -x),
+        Unary::Neg => plain(x, Operand::Same(0.0), out, |x, _, _| -x),
         Unary::Abs => each!(simd, out, x => x.abs()),
         Unary::Sqrt => each!(simd, out, x => x.sqrt()),
         Unary::Sign => each!(simd, out, x => x.abs().simd_gt(0.0).select(one.copysign(x), x)),
@@ -107,10 +135,10 @@ pub fn binary<S: Simd>(simd: S, op: Binary, a: Operand, b: Operand, out: &mut [f
         [S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0), S::f64s::splat(simd, f64::NAN)];
     // Each comparison asks twice, so that a NaN, which fails both, stays a NaN.
     match op {
-        Binary::Add => each!(simd, out, a, b => a + b),
-        Binary::Sub => each!(simd, out, a, b => a - b),
-        Binary::Mul => each!(simd, out, a, b => a * b),
-        Binary::Div => each!(simd, out, a, b => a / b),
+        Binary::Add => plain(a, b, out, |a, b, _| a + b),
+        Binary::Sub => plain(a, b, out, |a, b, _| a - b),
+        Binary::Mul => plain(a, b, out, |a, b, _| a * b),
+        Binary::Div => plain(a, b, out, |a, b, _| a / b),
         Binary::Min => {
             each!(simd, out, a, b => a.simd_le(b).select(a, b.simd_lt(a).select(b, nan)))
         }
@@ -141,30 +169,15 @@ pub fn select<S: Simd>(simd: S, test: Operand, a: Operand, b: Operand, out: &mut
 }
 
 #[inline(always)]
-pub fn add_product<S: Simd>(simd: S, a: Operand, b: Operand, out: &mut [f64]) {
-    let (a, b, mut at) = (a.cut(out.len()), b.cut(out.len()), 0);
-    while at + S::f64s::LEN <= out.len() {
-        let sum = &mut out[at..at + S::f64s::LEN];
-        a.load(simd, at).mul_add(b.load(simd, at), S::f64s::from_slice(simd, sum)).store_slice(sum);
-        at += S::f64s::LEN;
-    }
+pub fn add_product(a: Operand, b: Operand, out: &mut [f64]) {
+    plain(a, b, out, |a, b, sum| sum + a * b);
 }
 
 /// Adds four columns times their coefficients. Reading them together lets memory serve them together.
 #[inline(always)]
-pub fn add_columns<S: Simd>(simd: S, mut terms: [(f64, &[f64]); 4], out: &mut [f64]) {
-    for term in &mut terms {
-        term.1 = &term.1[..out.len()];
-    }
-    let mut at = 0;
-    while at + S::f64s::LEN <= out.len() {
-        let rows = at..at + S::f64s::LEN;
-        let mut sum = S::f64s::from_slice(simd, &out[rows.clone()]);
-        for (coefficient, column) in terms {
-            sum = S::f64s::from_slice(simd, &column[rows.clone()]).mul_add(coefficient, sum);
-        }
-        sum.store_slice(&mut out[rows]);
-        at += S::f64s::LEN;
+pub fn add_columns([a, b, c, d]: [(f64, &[f64]); 4], out: &mut [f64]) {
+    for ((((out, w), x), y), z) in out.iter_mut().zip(a.1).zip(b.1).zip(c.1).zip(d.1) {
+        *out = *out + a.0 * w + b.0 * x + c.0 * y + d.0 * z;
     }
 }
 

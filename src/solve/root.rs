@@ -19,14 +19,7 @@ pub fn find_root(
         let stop = search(problem, domain, effort, &mut state, &mut suspected);
         // At the end of a long drift the moments underflow in every row, which is no root.
         let has_vanished = state.sums.products().amax() < 1e-24 * first;
-        let is_flat = || {
-            let derivative = state.sums.derivative.select_columns(&domain.free);
-            Linearised::new(&derivative, &state.sums, &domain.magnitudes(&state.point)).flat.ncols()
-                > 0
-        };
-        state.stop = suspected
-            .filter(|_| has_vanished && (stop != Stop::Solved || is_flat()))
-            .unwrap_or(stop);
+        state.stop = suspected.filter(|_| has_vanished).unwrap_or(stop);
     }
     state
 }
