@@ -80,12 +80,12 @@ pub type Template = &'static [&'static str];
 macro_rules! template {
     ($folder:literal, $extension:literal) => {
         &[
-            include_str!(concat!("templates/", $folder, "/head.", $extension)),
-            include_str!(concat!("templates/", $folder, "/functions.", $extension)),
-            include_str!(concat!("templates/", $folder, "/sums.", $extension)),
-            include_str!(concat!("templates/", $folder, "/solver.", $extension)),
-            include_str!(concat!("templates/", $folder, "/fit.", $extension)),
-            include_str!(concat!("templates/", $folder, "/main.", $extension)),
+            include_str!(concat!("templates/", $folder, "/head.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/functions.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/sums.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/solver.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/fit.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/main.", $extension, ".in")),
         ]
     };
 }

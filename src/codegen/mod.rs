@@ -12,6 +12,8 @@ mod smooth;
 mod source;
 mod system;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tune;
 mod vectors;

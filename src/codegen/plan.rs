@@ -42,7 +42,8 @@ impl<'m> Plan<'m> {
             Expr::concat(model.reports.iter().chain(chosen).map(|n| n.expr.clone()).collect());
         let equation =
             chosen.map(|chosen| lowering.equation(chosen, &joint, &asked)).transpose()?;
-        require_continuous(&equation.as_ref().unwrap_or(&joint).weights(), &knowns)?;
+        let solved = equation.as_ref().unwrap_or(&joint);
+        require_continuous(&solved.outputs()[..=solved.terms.len()], &knowns)?;
         let expected = if equation.is_none() {
             lowering.expected(&joint, &stated[0], &instance)
         } else {
