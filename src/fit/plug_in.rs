@@ -36,7 +36,13 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
         let balanced = slopes.map_with_location(|i, j, x| {
             x * problem.deviations[domain.free[j]] / problem.deviations[domain.free[i]]
         });
-        balanced.complex_eigenvalues().iter().all(|value| value.re > -1e-8)
+        // The powers of Cayley's transform vanish if every eigenvalue has a real part above -1e-8.
+        // Schur's method need not end on a matrix that is the identity up to rounding.
+        let shifted = |by: f64| &balanced + Matrix::identity(slopes.nrows(), slopes.nrows()) * by;
+        shifted(1.0 + 1e-8).try_inverse().is_some_and(|inverse| {
+            let power = (0..48).fold(shifted(1e-8 - 1.0) * inverse, |power, _| &power * &power);
+            power.iter().all(|x| x.abs() < 1e-100)
+        })
     };
     if solution.stop != Stop::Solved || !is_genuine(&solution.sums) {
         let joint = explain::values(task, &consistent.point, &task.given);
