@@ -39,7 +39,7 @@ fn joins(jump: &Jump, exprs: &[Expr]) -> bool {
         let mut point = Rewriter::replacing(others.map(draw));
         let switch = point.substitute(&jump.switch);
         let at = |expr: &Expr, u: f64| expr.replace(moved, inside(moved.range(), u)).value();
-        let side = if trial / movable.len() % 2 == 0 { 1.0 } else { -1.0 };
+        let side = if (trial / movable.len()).is_multiple_of(2) { 1.0 } else { -1.0 };
         let Some(root) = crossing(&|u| at(&switch, u), side) else { continue };
         for pair in sides.iter().filter(|pair| pair[0] != pair[1]) {
             match pair.each_ref().map(|side| at(&point.substitute(side), root)) {
