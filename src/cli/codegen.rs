@@ -1,14 +1,13 @@
 //! `orthoscore codegen`.
 
 use std::fmt;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use serde::Serialize;
 
 use super::{Common, Output};
-use crate::{CodegenOptions, Error, Language, Model, Result, Timing};
+use crate::{CodegenOptions, Language, Model, Result, Timing};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -52,18 +51,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let generated = Generated { language, source, timing, is_saved: output.is_some() };
     let shown = common.show(&generated)?;
     if let Some(path) = output {
-        save(&path, &generated.source)
-            .map_err(|cause| Error::input(format!("cannot write {}: {cause}", path.display())))?;
+        crate::data::write_atomically(&path, &generated.source)?;
     }
     Ok(shown)
-}
-
-/// The file appears whole or not at all.
-fn save(path: &Path, text: &str) -> std::io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let create = |path: &Path| std::fs::File::create_new(path);
-    let mut file = tempfile::Builder::new().make_in(folder.unwrap_or(Path::new(".")), create)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
 }
