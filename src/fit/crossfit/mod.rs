@@ -1,0 +1,173 @@
+//! A model with infinite-dimensional nuisance and a table in; a cross-fitted estimate out.
+//!
+//! The model's plan, or the user's equation, becomes a `recipe`: equations and the unknowns that they
+//! need. `nuisance` learns those and `calls` puts them in as columns, `rounds` solves the pooled
+//! equation with the finite-dimensional solver, and `weights` decides whether to trust learned
+//! weights. A model with no plan goes to `submodel`.
+
+mod calls;
+mod define;
+mod given;
+mod identify;
+mod nuisance;
+mod objective;
+mod recipe;
+mod result;
+mod rounds;
+mod save;
+mod sheet;
+mod split;
+mod submodel;
+mod weights;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::task::Task;
+use super::{Fit, FitOptions, Vcov, explain, inference, joint};
+use crate::diagnostic::{Error, Result};
+use crate::eval::Summand;
+use crate::expr::{Expr, Role};
+use crate::learn::Learner;
+use crate::linalg::Vector;
+use crate::{Data, Model, Timing};
+use given::Given;
+use nuisance::Memory;
+use recipe::Recipe;
+pub use result::{CrossFit, Hausman, NuisanceFit, Overlap};
+use rounds::Solved;
+use sheet::Sheet;
+
+/// How unknown functions are learned. Each field is the command's option of the same name.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Unknown functions")]
+pub struct CrossFitOptions {
+    /// How unknown functions are learned
+    #[arg(long, value_enum, default_value = "auto")]
+    pub learner: Learner,
+    /// Each row is predicted from the rows outside its fold
+    #[arg(long, default_value_t = Self::default().folds, conflicts_with = "fold_column")]
+    pub folds: usize,
+    /// Average over this many random divisions into folds
+    #[arg(long, default_value_t = Self::default().repeats)]
+    pub repeats: usize,
+    /// Take the folds from this column
+    #[arg(long, value_name = "COLUMN")]
+    pub fold_column: Option<String>,
+    /// Write each row's fold, influence values and predictions to this CSV file
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+}
+
+impl Default for CrossFitOptions {
+    fn default() -> Self {
+        Self { learner: Learner::Auto, folds: 5, repeats: 1, fold_column: None, save: None }
+    }
+}
+
+/// Fits a model that has an unknown function, a conditional restriction or a latent with no law.
+pub(super) fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fit> {
+    let start = Instant::now();
+    let (mut given, rest) = Given::parse(model, data, &options.given)?;
+    let options = &FitOptions { given: rest, ..options.clone() };
+    let mut task = Task::new(model, data, options)?;
+    given.read(&mut task, data)?;
+    let fit = if let Some(fit) = plain_equation(&task)? {
+        fit
+    } else if let Some(recipe) = Recipe::new(&task, &given)? {
+        cross_fit(&mut task, data, &given, &recipe)?
+    } else {
+        submodel::fit(&task, data, &given)?
+    };
+    Ok(Fit { timing: Timing::since(start, task.frame.read_s + fit.timing.read_s), ..fit })
+}
+
+/// Refuses `--save` for a fit that is not cross-fitted.
+pub(super) fn refuse_saving(options: &FitOptions) -> Result<()> {
+    match options.cross_fit.save {
+        Some(_) => {
+            Err(Error::input("`--save` needs a fit that is cross-fitted, and this one is not"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// An equation that uses no nuisance is just solved.
+fn plain_equation(task: &Task) -> Result<Option<Fit>> {
+    let (model, Some(name)) = (task.instance.model, &task.options.equation) else {
+        return Ok(None);
+    };
+    let asked = model.reports.iter().chain([model.equation(name)?]);
+    let asked = Expr::concat(asked.map(|item| item.expr.clone()).collect());
+    if asked.has(Role::Function) || asked.has(Role::Nuisance) {
+        return Ok(None);
+    }
+    refuse_saving(task.options)?;
+    let system = task.compile(Summand::equations(task.graphs.equation.clone(), 0.0.into()))?;
+    let targets = task.domain.only(|j| j < task.instance.target_count());
+    let mut estimator = joint::root(task, &system, &targets, None)?;
+    estimator.method = format!("equation `{name}`");
+    inference::summarise(task, estimator).map(Some)
+}
+
+fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Result<Fit> {
+    let options = &task.options.cross_fit;
+    if task.options.vcov == Vcov::Model {
+        return Err(explain::no_model_variance());
+    }
+    let is_learned = recipe.unknowns.iter().any(|unknown| !unknown.name.args().is_empty());
+    let weighted = Recipe::weighted(task, given);
+    let divisions = match is_learned || weighted.is_some() {
+        true => split::divisions(task, data)?,
+        false => vec![split::undivided(task)],
+    };
+    let mut first = recipe.wants_pilot.then(|| submodel::pilot(task, data)).flatten();
+    let (mut sheet, mut verdict, mut runs) = (Sheet::new(task), None, vec![]);
+    for folds in &divisions {
+        let mut memory = Memory::new(folds);
+        let mut solved = rounds::converge(&mut sheet, &mut memory, recipe, first.as_deref())?;
+        first = Some(solved.estimator.point.clone());
+        if let Some(weighted) = &weighted {
+            solved = weights::choose(&mut sheet, &mut memory, weighted, solved, &mut verdict)?;
+        }
+        runs.push(solved);
+    }
+    let task = &*sheet.task;
+    let table = options.save.as_ref().map(|path| (path, save::table(task, &divisions, &runs)));
+    let Solved { mut estimator, nuisances, mut overlap, .. } = average(runs);
+    overlap.extend(identify::given_overlap(&sheet, recipe, given)?);
+    let (hausman, weighting) = verdict.map(|own| (own.test, own.describe(task))).unzip();
+    let (adjective, note) = weighting.unwrap_or_default();
+    estimator.method = match &task.options.equation {
+        Some(name) => format!("equation `{name}`"),
+        None => format!("efficient score{adjective}"),
+    } + &given.describe(task, &estimator.point);
+    estimator.notes.extend(note.into_iter().chain(recipe.notes.iter().cloned()));
+    estimator.notes.extend(overlap.iter().filter_map(Overlap::warning));
+    let mut fit = inference::summarise(task, estimator)?;
+    if !recipe.has_interval {
+        fit.covariance.iter_mut().for_each(|row| row.fill(f64::NAN));
+        for line in &mut fit.parameters {
+            (line.std_error, line.ci, line.p_value) = (None, None, None);
+        }
+    }
+    table.map(|(path, table)| crate::data::write_atomically(path, &table)).transpose()?;
+    let (folds, repeats, hausman) = (divisions[0].count(), divisions.len(), hausman.flatten());
+    fit.cross_fit = Some(CrossFit { folds, repeats, nuisances, overlap, hausman });
+    Ok(fit)
+}
+
+/// The first run with the mean of all estimates, whose spread is added to their mean covariance.
+fn average(mut runs: Vec<Solved>) -> Solved {
+    let count = runs.len() as f64;
+    let point = |run: &Solved| Vector::from_column_slice(&run.estimator.point);
+    let centre = runs.iter().map(point).sum::<Vector>() / count;
+    let about_centre = |run: &Solved| {
+        let gap = (point(run) - &centre).select_rows(&run.estimator.free);
+        (&run.estimator.covariance + &gap * gap.transpose()) / count
+    };
+    let covariance = runs.iter().map(about_centre).sum();
+    let mut first = runs.swap_remove(0);
+    (first.estimator.point, first.estimator.covariance) = (centre.data.into(), covariance);
+    first
+}

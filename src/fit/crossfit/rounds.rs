@@ -1,0 +1,192 @@
+//! A recipe in; the root of its pooled equation out.
+//!
+//! A function that depends on the parameters is learned at preliminary values of them. Cheap rounds
+//! move those to the root, and a last round learns in earnest. Orthogonality makes this quick.
+
+use std::rc::Rc;
+
+use super::super::inference::Estimator;
+use super::super::joint;
+use super::super::task::Task;
+use super::nuisance::{Memory, Nuisance};
+use super::recipe::{Recipe, Unknown};
+use super::sheet::Sheet;
+use super::{NuisanceFit, Overlap};
+use crate::diagnostic::{Error, Result};
+use crate::eval::{Block, Summand, System, channels, differentiators};
+use crate::expr::{Expr, stabilise};
+use crate::learn::{Learner, Predictor};
+use crate::linalg::Matrix;
+use crate::solve::{Domain, Effort, Linearised, Problem, Stop, find_root};
+
+/// Preliminary values within so many standard errors of the root are near enough.
+const NEAR: f64 = 2.0;
+const CHEAP_ROUNDS: usize = 12;
+const EARNEST_ROUNDS: usize = 3;
+
+pub struct Solved {
+    pub estimator: Estimator,
+    /// For each free parameter, each row's influence on it.
+    pub influence: Vec<Vec<f64>>,
+    /// Where the functions were learned.
+    pub preliminary: Vec<f64>,
+    pub nuisances: Vec<NuisanceFit>,
+    pub overlap: Vec<Overlap>,
+    /// Each call that the equations use with its values, if they are to be saved.
+    pub predictions: Vec<(String, Vec<f64>)>,
+}
+
+/// `first` is a consistent estimate, if there is one.
+pub fn converge(
+    sheet: &mut Sheet,
+    memory: &mut Memory,
+    recipe: &Recipe,
+    first: Option<&[f64]>,
+) -> Result<Solved> {
+    let learner = sheet.task.options.cross_fit.learner;
+    sheet.point = first.unwrap_or(&sheet.task.start).to_vec();
+    let moves = |own: &Unknown| {
+        let is_parameter = |v: &Expr| sheet.task.parameters().contains(v);
+        own.exprs().iter().any(|expr| expr.variables().iter().any(is_parameter))
+    };
+    let moving: Vec<&Unknown> = recipe.unknowns.iter().filter(|own| moves(own)).collect();
+    let has_function = moving.iter().any(|own| own.name.callee().is_some());
+    let cheap = if learner == Learner::Linear { learner } else { Learner::Lasso };
+    let mut round = |learner: Learner| -> Result<(Solved, f64)> {
+        let mut nuisance = Nuisance::learn(sheet, memory, recipe, learner)?;
+        let solved = solve(sheet, recipe, &mut nuisance)?;
+        sheet.point.clone_from(&solved.estimator.point);
+        let distance = if moving.is_empty() { 0.0 } else { solved.distance() };
+        Ok((solved, distance))
+    };
+    for _ in (0..CHEAP_ROUNDS).filter(|_| has_function) {
+        match round(cheap) {
+            Ok((solved, distance)) if distance < NEAR && cheap == learner => return Ok(solved),
+            Ok((_, distance)) if distance >= NEAR => {}
+            // A refusal stands only if the learner that was asked for repeats it.
+            _ => break,
+        }
+    }
+    for turn in 1.. {
+        match round(learner)? {
+            (solved, distance) if distance < NEAR * f64::from(turn) => return Ok(solved),
+            _ if turn as usize == EARNEST_ROUNDS => break,
+            _ => {}
+        }
+    }
+    Err(Error::refusal(
+        "the estimate does not settle: it keeps moving when the functions are learned again at it",
+    )
+    .help("the target may be barely identified; a start from `--set` can help"))
+}
+
+impl Solved {
+    /// How many standard errors lie between the preliminary values and the root.
+    fn distance(&self) -> f64 {
+        let Estimator { point, free, covariance, .. } = &self.estimator;
+        let gap = |(k, &j): (usize, &usize)| {
+            (point[j] - self.preliminary[j]).abs()
+                / (covariance[(k, k)].max(0.0).sqrt() + 1e-9 * point[j].abs())
+        };
+        free.iter().enumerate().map(gap).fold(0.0, f64::max)
+    }
+}
+
+/// The root at what has been learned.
+pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Result<Solved> {
+    let equations = stabilise(&nuisance.known.fill_all(sheet, &recipe.equations)?);
+    let barrier = nuisance.known.fill(sheet, &recipe.barrier)?.stable();
+    let task = &*sheet.task;
+    refuse_exact_treatment(task, &equations, nuisance)?;
+    let blocks = equations.into_iter().zip(0..).map(|(scalar, place)| Block::single(scalar, place));
+    let system = task.compile(Summand::equations(blocks.collect(), barrier))?;
+    let domain = task.domain.only(|j| !task.given.contains(&j));
+    let mut estimator = joint::root(task, &system, &domain, Some(&sheet.point))?;
+    estimator.require_identified(task)?;
+    if recipe.are_scores && estimator.flat.ncols() == 0 && !slopes_down(task, &system, &estimator) {
+        estimator = other_root(task, &system, &domain, &estimator)?;
+    }
+    let (rows, uniforms) = (task.frame.rows(), task.uniforms(&estimator.point));
+    let sums = system.sums(&uniforms, &rows, true);
+    let derivative = sums.derivative.select_columns(&domain.free);
+    let inverse = Linearised::new(&derivative, &sums, &domain.magnitudes(&estimator.point)).inverse;
+    let influence = system.by_row(&(inverse * -sums.count), &uniforms, &rows)?;
+    let mut predictions = vec![];
+    for unknown in recipe.unknowns.iter().filter(|_| task.options.cross_fit.save.is_some()) {
+        for call in unknown.calls_in(&recipe.equations) {
+            let value = nuisance.known.fill(sheet, &call)?;
+            let values = sheet.task.frame.evaluate(&value, &sheet.task.named(&estimator.point))?;
+            predictions.push((super::save::heading(sheet.task, unknown, &call), values));
+        }
+    }
+    let (preliminary, nuisances, overlap) =
+        (sheet.point.clone(), nuisance.fits(), nuisance.overlap.clone());
+    Ok(Solved { estimator, influence, preliminary, nuisances, overlap, predictions })
+}
+
+/// Refuses if the equations' slope rests on what a nearly exact regression leaves.
+fn refuse_exact_treatment(task: &Task, equations: &[Expr], nuisance: &Nuisance) -> Result<()> {
+    if nuisance.suspects.is_empty() {
+        return Ok(());
+    }
+    let along = channels(equations, task.parameters());
+    let slopes = differentiators(&along)
+        .into_iter()
+        .map(|mut own| own.of(&Expr::concat(equations.to_vec())));
+    let slopes = Expr::concat(slopes.collect());
+    let is_used = |predictor: &Rc<Predictor>| {
+        let mut columns = task.frame.leaves.iter().zip(&task.frame.columns);
+        columns.any(|(leaf, column)| column[..] == predictor.held_out[..] && slopes.contains(leaf))
+    };
+    match nuisance.suspects.iter().find(|suspect| is_used(&suspect.predictor)) {
+        Some(suspect) => Err(suspect.refusal(&task.names()[..task.instance.target_count()])),
+        None => Ok(()),
+    }
+}
+
+/// Whether the derivative of the scores has the sign of minus the information.
+fn slopes_down(task: &Task, system: &System, estimator: &Estimator) -> bool {
+    let sums = task.over(system, task.frame.rows()).sums(&estimator.point, true);
+    let declared = task
+        .basis
+        .matrix(estimator.point.len())
+        .select_columns(&estimator.free)
+        .select_rows(&estimator.free);
+    let slopes = declared.transpose() * sums.derivative.select_columns(&estimator.free);
+    let size = |k: usize| slopes[(k, k)].abs().sqrt().max(f64::MIN_POSITIVE);
+    let balanced =
+        Matrix::from_fn(slopes.nrows(), slopes.ncols(), |i, j| slopes[(i, j)] / size(i) / size(j));
+    balanced.iter().all(|x| x.is_finite())
+        && balanced.complex_eigenvalues().iter().all(|value| value.re < 1e-8)
+}
+
+/// Looks for a genuine root ever further from a spurious one, along the directions of its errors.
+fn other_root(
+    task: &Task,
+    system: &System,
+    domain: &Domain,
+    spurious: &Estimator,
+) -> Result<Estimator> {
+    let problem = task.over(system, task.frame.rows());
+    for reach in
+        (1..8).flat_map(|k| [3_f64.powi(k), -3_f64.powi(k)]).filter(|_| !system.is_linear())
+    {
+        for (k, errors) in spurious.covariance.column_iter().enumerate().take(4) {
+            let mut start = spurious.point.clone();
+            for (&j, error) in domain.free.iter().zip(&errors) {
+                let (low, high) = domain.bounds[j];
+                let (least, most) = (start[j].midpoint(low), start[j].midpoint(high));
+                start[j] = (start[j] + reach * error / errors[k].sqrt()).clamp(least, most);
+            }
+            let solution = find_root(&problem, domain, &start, Effort::FULL);
+            if solution.stop == Stop::Solved {
+                let found = joint::from_root(task, solution, domain)?;
+                if found.flat.ncols() == 0 && slopes_down(task, system, &found) {
+                    return Ok(found);
+                }
+            }
+        }
+    }
+    Err(Error::refusal("the efficient score has no root that slopes the right way")
+        .help("the data may say next to nothing of the target, as with a weak instrument"))
+}

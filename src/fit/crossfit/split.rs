@@ -1,0 +1,94 @@
+//! A task and the options in; one division of the rows into folds for each repeat out.
+
+use std::sync::Arc;
+
+use super::super::task::Task;
+use crate::data::{Accept, Column, Data, Request};
+use crate::diagnostic::{Error, Result};
+use crate::learn::Folds;
+
+const MOST_FOLDS: usize = 100;
+const MOST_REPEATS: usize = 1000;
+/// The fewest rows that a function is learned from.
+const FEWEST_ROWS: usize = 10;
+
+pub fn undivided(task: &Task) -> Arc<Folds> {
+    Arc::new(Folds::new(vec![0; task.frame.count]))
+}
+
+pub fn divisions(task: &Task, data: &Data) -> Result<Vec<Arc<Folds>>> {
+    let (options, rows) = (&task.options.cross_fit, task.frame.count);
+    if !(1..=MOST_REPEATS).contains(&options.repeats) {
+        return Err(Error::input(format!("`--repeats` must be from 1 to {MOST_REPEATS}")));
+    }
+    let divisions = match &options.fold_column {
+        Some(_) if options.repeats > 1 => {
+            return Err(Error::input(
+                "`--repeats` needs random folds, but `--fold-column` fixes them",
+            ));
+        }
+        Some(name) => vec![from_column(task, data, name)?],
+        None if !(2..=MOST_FOLDS).contains(&options.folds) => {
+            return Err(Error::input(format!("`--folds` must be from 2 to {MOST_FOLDS}")));
+        }
+        None => {
+            let strata = strata(task);
+            let seed = |repeat: usize| task.options.seed.wrapping_add((repeat as u64) << 32);
+            (0..options.repeats)
+                .map(|r| Folds::deal(options.folds, &strata, None, seed(r)))
+                .collect()
+        }
+    };
+    let fewest = divisions[0].rows.iter().map(|fold| rows - fold.len()).min().unwrap_or(0);
+    if fewest < FEWEST_ROWS {
+        return Err(Error::input(format!(
+            "too few rows: a function would be learned from {fewest}, and needs at least {FEWEST_ROWS}"
+        )));
+    }
+    Ok(divisions.into_iter().map(Arc::new).collect())
+}
+
+fn from_column(task: &Task, data: &Data, name: &str) -> Result<Folds> {
+    let table = data.read(&[Request { column: data.resolve(name)?, accept: Accept::Labels }])?;
+    let Column::Text { codes, levels } = &table.columns[0] else { unreachable!("labels are text") };
+    let codes: Vec<u32> =
+        (0..task.frame.count).map(|row| codes[task.frame.source_row(row)]).collect();
+    if let Some(row) = codes.iter().position(|&code| code as usize >= levels.len()) {
+        return Err(Error::input(format!(
+            "the fold `{name}` is missing in {}",
+            task.frame.locate(row)
+        )));
+    }
+    let mut present = codes.clone();
+    present.sort_unstable();
+    present.dedup();
+    if !(2..=MOST_FOLDS).contains(&present.len()) {
+        let count = present.len();
+        return Err(Error::input(format!(
+            "there must be 2 to {MOST_FOLDS} folds, but `{name}` marks {count}"
+        )));
+    }
+    Ok(Folds::new(codes.iter().map(|code| present.partition_point(|x| x < code) as u32).collect()))
+}
+
+/// A number for each row that sorts it by its discrete values, the rarest first. Scalars, which are
+/// the treatments and the outcomes, come before the entries of vectors.
+fn strata(task: &Task) -> Vec<u64> {
+    const BITS: u32 = 3;
+    let frame = &task.frame;
+    let mut discrete: Vec<((bool, usize), usize)> = vec![];
+    for (j, extent) in frame.extents.iter().enumerate() {
+        let span = extent.most - extent.least;
+        if extent.is_whole && span > 0.0 && span < f64::from(1 << BITS) {
+            let mut counts = [0; 1 << BITS];
+            frame.columns[j].iter().for_each(|x| counts[(x - extent.least) as usize] += 1);
+            let rarest = counts.into_iter().filter(|&count| count > 0).min().unwrap_or(0);
+            discrete.push(((!frame.leaves[j].args().is_empty(), rarest), j));
+        }
+    }
+    discrete.sort_unstable();
+    discrete.truncate(4);
+    let level = |j: usize, row: usize| (frame.columns[j][row] - frame.extents[j].least) as u64;
+    let of_row = |row| discrete.iter().fold(0, |key, &(_, j)| key << BITS | level(j, row));
+    (0..frame.count).map(of_row).collect()
+}
