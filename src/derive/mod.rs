@@ -32,6 +32,7 @@ use crate::linalg::{Matrix, Spectrum, rows};
 use crate::model::{Kind, Model, Restriction, Variable};
 use crate::timing::Timing;
 pub(crate) use formulas::{Formulas, Request};
+pub(crate) use iterated::{has_moving_jumps, is_function_of, only_call};
 pub(crate) use learned::{Learned, Loss};
 pub(crate) use numeric::Efficient;
 use numeric::{Point, values_at};

@@ -40,7 +40,12 @@ impl Frame<'_> {
 
     /// Where the user finds a row: "line 7 of data.csv".
     pub fn locate(&self, row: usize) -> String {
-        self.table.locate(self.kept.as_ref().map_or(row, |kept| kept[row]))
+        self.table.locate(self.source_row(row))
+    }
+
+    /// The table's number for a row.
+    pub fn source_row(&self, row: usize) -> usize {
+        self.kept.as_ref().map_or(row, |kept| kept[row])
     }
 
     /// Each observed entry with its value in one row.

@@ -166,6 +166,7 @@ pub fn summarise(task: &Task, estimator: Estimator) -> Result<Fit> {
         log_likelihood: estimator.log_likelihood,
         loss: estimator.loss,
         overidentification: estimator.overidentification,
+        cross_fit: None,
         notes,
         iterations: estimator.steps,
         timing: crate::Timing::default(),

@@ -154,7 +154,7 @@ impl<'d, 'a> Reading<'d, 'a> {
 }
 
 /// The parts between the commas that stand outside brackets and backquotes.
-fn split(text: &str) -> Vec<&str> {
+pub fn split(text: &str) -> Vec<&str> {
     let (mut depth, mut is_quoted) = (0, false);
     let is_separator = |c: char| {
         match c {

@@ -6,6 +6,7 @@
 mod basis;
 mod bind;
 mod blocks;
+mod crossfit;
 mod explain;
 mod frame;
 mod fuse;
@@ -25,6 +26,7 @@ use std::time::Instant;
 
 use crate::diagnostic::{Error, Result};
 use crate::{Data, Model, Timing};
+pub use crossfit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use result::{Estimate, EstimateRole, Fit, Overidentification};
 use task::Task;
 
@@ -44,14 +46,16 @@ pub struct FitOptions {
     pub vcov: Vcov,
     /// The coverage of the intervals.
     pub level: f64,
-    /// The seed of the extra starting values.
+    /// The seed of the extra starting values and of the folds.
     pub seed: u64,
+    /// How unknown functions are learned.
+    pub cross_fit: CrossFitOptions,
 }
 
 impl Default for FitOptions {
     fn default() -> Self {
-        let (bind, set, given, equation, vcov) = Default::default();
-        Self { bind, set, given, equation, vcov, level: 0.95, seed: crate::DEFAULT_SEED }
+        let (bind, set, given, equation, vcov, cross_fit) = Default::default();
+        Self { bind, set, given, equation, vcov, cross_fit, level: 0.95, seed: crate::DEFAULT_SEED }
     }
 }
 
@@ -86,11 +90,14 @@ impl Model {
     /// ```
     pub fn fit(&self, data: &Data, options: &FitOptions) -> Result<Fit> {
         let start = Instant::now();
-        self.require_finite()?;
         if !(options.level > 0.0 && options.level < 1.0) {
             let error = Error::input(format!("the level {} is not between 0 and 1", options.level));
             return Err(error.help("write `--level 0.95` for 95% intervals"));
         }
+        if self.require_finite().is_err() {
+            return crossfit::fit(self, data, options);
+        }
+        crossfit::refuse_saving(options)?;
         let task = Task::new(self, data, options)?;
         let estimator = match &options.equation {
             Some(name) => plug_in::solve_equation(&task, name)?,

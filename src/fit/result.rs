@@ -30,6 +30,8 @@ pub struct Fit {
     pub loss: Option<f64>,
     /// Hansen's test, if there are more moments than parameters.
     pub overidentification: Option<Overidentification>,
+    /// How the unknown functions were learned, if there are any.
+    pub cross_fit: Option<super::CrossFit>,
     /// What a reader of the table must know.
     pub notes: Vec<String>,
     /// The steps of the last search, over all rows.

@@ -50,7 +50,9 @@ impl<'a> Task<'a> {
             let ends = factor.supports.iter().flat_map(|set| set.ends());
             ends.chain(factor.variables.iter().cloned())
         });
-        let used = [model.assumptions(), equation.clone(), modelled.collect()].concat();
+        let conditions = model.restrictions.iter().flat_map(|own| own.given.iter().cloned());
+        let used = modelled.chain(conditions).collect();
+        let used = [model.assumptions(), equation.clone(), used].concat();
         let (instance, frame) =
             bind::bind(model, data, &options.bind, &[&settings, &given], &used)?;
         support::check(&instance, &frame)?;
@@ -85,7 +87,10 @@ impl<'a> Task<'a> {
         let design =
             Design { inputs: &inputs, uniforms: &uniforms, rows: frame.rows(), least_share };
         let may_mix = |j: usize| !domain.is_bounded(j) && !given.contains(&j);
-        let basis = Basis::new(&graphs.all(), &parameters, may_mix, &design)?;
+        let conditional = model.restrictions.iter().filter(|own| !own.given.is_empty());
+        let conditional = conditional.flat_map(|own| blocks::lower(&instance, &own.expr));
+        let all: Vec<Expr> = graphs.all().into_iter().chain(conditional).collect();
+        let basis = Basis::new(&all, &parameters, may_mix, &design)?;
         graphs.change(&basis, &design)?;
         let start = basis.working(start);
         Ok(Self { options, instance, frame, inputs, domain, given, start, basis, graphs })

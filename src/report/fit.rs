@@ -6,7 +6,7 @@ use super::table::table;
 use crate::diagnostic::{number, significant};
 use crate::{Estimate, EstimateRole, Fit, Vcov};
 
-fn p_value(p: f64) -> String {
+pub(super) fn p_value(p: f64) -> String {
     if p < 1e-4 { "<0.0001".into() } else { format!("{p:.4}") }
 }
 
@@ -44,6 +44,7 @@ impl fmt::Display for Fit {
             let (j, p) = (significant(test.j, 4), p_value(test.p_value));
             ("Hansen's J", format!("{j} on {} df, p {p}", test.df))
         }));
+        facts.extend(self.cross_fit.iter().flat_map(super::cross_fit::facts));
         let facts: Vec<_> =
             facts.into_iter().map(|(name, text)| vec![format!("{name}:"), text]).collect();
         table(f, 0, 2, &facts)?;
@@ -62,6 +63,7 @@ impl fmt::Display for Fit {
             rows.extend(group.iter().map(cells));
         }
         table(f, 0, 1, &rows)?;
+        self.cross_fit.iter().try_for_each(|own| super::cross_fit::nuisances(f, own))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nNote: {note}.\n"))
     }
 }

@@ -1,6 +1,7 @@
 //! Results in, text out. Each result implements `Display`, and `serde::Serialize` for JSON.
 
 mod check;
+mod cross_fit;
 mod derivation;
 mod document;
 mod fit;
