@@ -1,9 +1,10 @@
 """Times generated solvers against compiled JAX and delicatessen, with sandwich standard errors.
 
-    python benches/codegen.py target/release/orthoscore [logit] [student] [gamma]
+    OPENBLAS_NUM_THREADS=1 python benches/codegen.py target/release/orthoscore [logit] [student] [gamma]
 
-It needs rustc, cc, NumPy, SciPy, JAX and delicatessen. Each figure is the best of five runs in
-seconds, without reading or compiling. The peers start from moment estimates.
+It needs rustc, cc, NumPy, SciPy, JAX and delicatessen. Each figure is the best of three runs in
+processor seconds, without reading or compiling; Rust reports elapsed time, so use an idle machine.
+The peers start from moment estimates.
 """
 
 import json
@@ -29,7 +30,7 @@ COMPILERS = {
     "rust": ["rustc", "-O", "solver.rs", "-o", "solver"],
     "c": ["cc", "-O3", "solver.c", "-o", "solver", "-lm"],
 }
-RUNS = 5
+RUNS = 3
 
 
 def simulate(case: str) -> tuple[Any, Any]:
@@ -120,9 +121,9 @@ def report(case: str, name: str, seconds: float, estimate: float, error: float) 
 def measure(case: str, name: str, job: Callable[[], Any]) -> None:
     times = []
     for _ in range(RUNS):
-        clock = time.perf_counter()
+        clock = time.process_time()
         result = job()
-        times.append(time.perf_counter() - clock)
+        times.append(time.process_time() - clock)
     report(case, name, min(times), *result)
 
 
