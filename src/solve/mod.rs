@@ -95,7 +95,7 @@ pub struct Effort {
 
 impl Effort {
     /// The last step is still taken, so the point is far closer than the tolerance.
-    pub const FULL: Self = Self { tolerance: 2e-9, most_steps: 400, is_least_squares: false };
+    pub const FULL: Self = Self { tolerance: 5e-10, most_steps: 400, is_least_squares: false };
     /// Enough to tell one solution from another.
     pub const ROUGH: Self = Self { tolerance: 1e-3, most_steps: 150, ..Self::FULL };
 }
