@@ -1,20 +1,19 @@
 //! The symbolic route's results, each kept only if quadrature confirms it.
 
+use super::closed::with_means_named;
 use super::learned::{Fitted, Learned};
 use super::numeric::{Efficient, Point, values_at};
 use super::plan::{self, Plan, Structure, Weights};
 use super::system::System;
-use crate::algebra::{self, ClosedForm, Coefficient};
+use crate::algebra::{self, Coefficient};
 use crate::diagnostic::Result;
-use crate::eval::evaluate;
-use crate::expr::{Expr, Rewriter};
+use crate::expr::Expr;
 use crate::law::{Goal, Quantity, Sample, Sieve, settle};
-use crate::linalg::{Matrix, Vector};
 use crate::model::Named;
 
 /// The mean squared gap from the numeric route, relative to the variance, that a formula may have:
 /// when it is exact, and when a sieve stands in for the functions that it names.
-const GAPS: [f64; 2] = [1e-11, 1e-4];
+pub(super) const GAPS: [f64; 2] = [1e-11, 1e-4];
 
 #[derive(Clone, Debug, Default)]
 pub struct Formulas {
@@ -59,7 +58,15 @@ impl System<'_> {
                 Some(equation) => algebra::repair(model, Some(instance), equation),
                 None => algebra::efficient_score(model, Some(instance)),
             };
-            return self.confirm_closed(closed?, request).ok()?;
+            let confirmed = closed.and_then(|closed| {
+                self.confirm_closed(with_means_named(model, closed), request).ok()?
+            });
+            if confirmed.is_some() || equation.is_some() || !self.curvatures.is_empty() {
+                return confirmed;
+            }
+            return self
+                .confirm_plan(plan::plan(instance, Weights::Equal)?, request)
+                .map(|formulas| Formulas { structure: None, ..formulas });
         } else if let Some(equation) = equation {
             let (learned, entries) = plan::repair(instance, equation)?;
             return self.confirm_learned(&learned, entries, request).ok()?;
@@ -127,7 +134,10 @@ impl System<'_> {
     }
 
     /// `E[(a - b)^2]/E[b^2]`, the largest over pairs.
-    fn gap(sample: &Sample, pairs: impl IntoIterator<Item = (Expr, Expr)>) -> Result<f64> {
+    pub(super) fn gap(
+        sample: &Sample,
+        pairs: impl IntoIterator<Item = (Expr, Expr)>,
+    ) -> Result<f64> {
         let exprs: Vec<Expr> = pairs.into_iter().flat_map(|(a, b)| [a - &b, b]).collect();
         let squares = sample.sums(&exprs, &[])?.square;
         let relative = |pair: &[f64]| {
@@ -213,119 +223,6 @@ impl System<'_> {
             ..Formulas::default()
         }))
     }
-
-    fn confirm_closed(&self, closed: ClosedForm, request: &Request) -> Result<Option<Formulas>> {
-        let (world, Efficient { projection, relative_error, .. }) = (self.world, request.efficient);
-        let scalars = |exprs: Vec<Expr>| world.perturbed(&Expr::concat(exprs));
-        let names = world.instance.symbolic(&Expr::concat(
-            closed.named.iter().map(|name| name.variable.clone()).collect(),
-        ));
-        let restrictions =
-            scalars(closed.named.iter().map(|name| name.restriction.clone()).collect())?;
-        let (entries, scores) =
-            (scalars(closed.efficient.clone())?, scalars(closed.scores.clone())?);
-        let with = |values: &Vector| {
-            Rewriter::replacing(names.iter().cloned().zip(values.iter().map(|&value| value.into())))
-        };
-        let mut at_zero = with(&Vector::zeros(names.len()));
-        let slopes = names
-            .iter()
-            .flat_map(|name| restrictions.iter().map(|restriction| restriction.derivative(name)));
-        let linear: Vec<Expr> = slopes
-            .chain(restrictions.iter().cloned())
-            .map(|expr| at_zero.substitute(&expr))
-            .collect();
-        let raw = |likelihood: &Expr| {
-            world
-                .parameters()
-                .iter()
-                .map(|parameter| likelihood.derivative(parameter))
-                .collect::<Vec<_>>()
-        };
-        let raw = self.likelihood.as_ref().map(raw).unwrap_or_default();
-        let confirm = |sample: &Sample| {
-            let means =
-                Matrix::from_vec(names.len(), names.len() + 1, sample.sums(&linear, &[])?.mean);
-            let solved =
-                solve(&means.columns(0, names.len()).into_owned(), &-means.column(names.len()));
-            let mut values = with(&solved);
-            let evaluated: Vec<Expr> =
-                entries.iter().map(|entry| values.substitute(entry)).collect();
-            let gap =
-                Self::gap(sample, evaluated.iter().cloned().zip(request.derived.iter().cloned()))?;
-            let of_scores = Self::gap(sample, scores.iter().cloned().zip(raw.iter().cloned()))?;
-            let quantities = solved.iter().map(|&value| Quantity { value, scale: solved.amax() });
-            Ok((
-                (gap, of_scores, evaluated, solved.clone()),
-                quantities.chain([Quantity { value: gap, scale: 1.0 }]).collect(),
-            ))
-        };
-        let others = request.equation.map_or(Ok(vec![]), |named| world.perturbed(&named.expr))?;
-        let (gap, of_scores, evaluated, solved) =
-            settle(&self.rule(&others)?, &self.goal(1e-9), &confirm)?.result;
-        if gap > GAPS[0] + 100.0 * relative_error * relative_error.max(1e-3)
-            || evaluated.len() != request.derived.len()
-        {
-            return Ok(None);
-        }
-        let known =
-            [world.values(), names.iter().cloned().zip(solved.iter().copied()).collect()].concat();
-        let agrees = |formula: &Vec<Vec<Expr>>, numbers: Option<&Matrix>| {
-            let values = scalars(formula.concat())
-                .and_then(|cells| evaluate(&cells, &known))
-                .unwrap_or_default();
-            numbers.filter(|numbers| numbers.len() == values.len()).is_some_and(|numbers| {
-                let gap = (Matrix::from_row_slice(numbers.nrows(), numbers.ncols(), &values)
-                    - numbers)
-                    .amax();
-                // Where all should be zero, rounding has no other scale to be measured against.
-                gap <= (1e-7 + 100.0 * relative_error)
-                    * numbers.amax().max(if values.iter().all(|&value| value == 0.0) {
-                        1e-2
-                    } else {
-                        0.0
-                    })
-            })
-        };
-        let (mut rest, parameters) =
-            (solved.as_slice(), world.model().parameters().map(|parameter| parameter.name.clone()));
-        let mut values_of = |name: &Coefficient| {
-            rest.split_off(..world.instance.symbolic(&name.variable).len())
-                .unwrap_or_default()
-                .to_vec()
-        };
-        Ok(Some(Formulas {
-            scores: parameters.zip(closed.scores).filter(|_| of_scores <= GAPS[0]).collect(),
-            projection: closed.projection.filter(|formula| {
-                request.equation.is_some() || agrees(formula, projection.coefficient.as_ref())
-            }),
-            information: closed
-                .information
-                .filter(|formula| agrees(formula, Some(&projection.information))),
-            bound: closed.bound.filter(|formula| agrees(formula, Some(&projection.bound))),
-            entries: plan::entries(&world.instance, &Expr::concat(closed.efficient)),
-            coefficients: closed
-                .named
-                .into_iter()
-                .map(|name| (name.clone(), values_of(&name)))
-                .collect(),
-            evaluated,
-            ..Formulas::default()
-        }))
-    }
-}
-
-/// A solution of a square system that may be singular.
-fn solve(matrix: &Matrix, right: &Vector) -> Vector {
-    if matrix.is_empty() || !matrix.iter().all(|entry| entry.is_finite()) {
-        return right * f64::NAN;
-    }
-    let exact = matrix.clone().full_piv_lu().solve(right);
-    exact.unwrap_or_else(|| {
-        crate::linalg::Spectrum::new(&(matrix.transpose() * matrix), 1e-14).inverse()
-            * matrix.transpose()
-            * right
-    })
 }
 
 impl Formulas {

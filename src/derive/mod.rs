@@ -4,6 +4,7 @@
 //! nuisance is infinite-dimensional. The symbolic route applies structural rules to the graph. A
 //! formula is shown only once the numeric route has confirmed it.
 
+mod closed;
 mod formulas;
 mod iterated;
 mod latent;

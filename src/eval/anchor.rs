@@ -38,16 +38,19 @@ pub fn anchor(exprs: &[Expr], variables: &[Anchored]) -> Vec<Expr> {
     exprs.iter().map(|expr| anchorer.split(expr).value()).collect()
 }
 
-/// `base + small`, where only `small` holds offsets.
+/// `base + small`, where `small` holds the offset of the latest variable. An earlier one's offset
+/// need not be small beside it, so it joins the base.
 #[derive(Clone)]
 struct Pair {
     base: Expr,
     small: Expr,
+    /// The position of that variable.
+    owner: Option<usize>,
 }
 
 impl Pair {
     fn whole(base: Expr) -> Self {
-        Self { base, small: 0.0.into() }
+        Self { base, small: 0.0.into(), owner: None }
     }
 
     fn value(&self) -> Expr {
@@ -74,13 +77,19 @@ impl Anchorer<'_> {
     }
 
     fn affine(&mut self, expr: &Expr) -> Option<Pair> {
-        if let Some(own) = self.variables.iter().find(|own| own.variable == *expr) {
+        if let Some(position) = self.variables.iter().position(|own| own.variable == *expr) {
+            let own = &self.variables[position];
             let [base, small, _] = own.columns.clone();
-            return Some(if own.has_offsets { Pair { base, small } } else { Pair::whole(base) });
+            return Some(if own.has_offsets {
+                Pair { base, small, owner: Some(position) }
+            } else {
+                Pair::whole(base)
+            });
         }
         let each = |pair: Pair, f: &dyn Fn(&Expr) -> Expr| Pair {
             base: f(&pair.base),
             small: f(&pair.small),
+            ..pair
         };
         Some(match (expr.op(), expr.args()) {
             (Op::Unary(Unary::Neg), [a]) => each(self.split(a), &|x| -x),
@@ -93,7 +102,14 @@ impl Anchorer<'_> {
             }
             (Op::Binary(op @ (Binary::Add | Binary::Sub)), [a, b]) => {
                 let (a, b) = (self.split(a), self.split(b));
-                Pair { base: a.base.binary(*op, b.base), small: a.small.binary(*op, b.small) }
+                let owner = a.owner.max(b.owner);
+                let [a, b] = [a, b]
+                    .map(|pair| if pair.owner == owner { pair } else { Pair::whole(pair.value()) });
+                Pair {
+                    base: a.base.binary(*op, b.base),
+                    small: a.small.binary(*op, b.small),
+                    owner,
+                }
             }
             (Op::Binary(op @ (Binary::Mul | Binary::Div)), [a, b]) if !self.uses.test(b) => {
                 each(self.split(a), &|x| x.binary(*op, b))

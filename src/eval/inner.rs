@@ -5,7 +5,7 @@ use super::line::{Blueprint, Line, LineState, Resolution, Weighted};
 use super::program::{Number, Program};
 use super::tape::{Machine, Tape};
 use crate::diagnostic::{Error, Result};
-use crate::expr::{Expr, Integral, Map, Rewriter, Unary, Uses, landmarks, nodes};
+use crate::expr::{Expr, Integral, Map, Rewriter, Role, Unary, Uses, landmarks, nodes};
 use crate::integrate::Trouble;
 
 /// Each level costs a factor of a hundred or more.
@@ -16,7 +16,8 @@ const LAST_LEVEL: usize = 8;
 
 pub struct Inner {
     line: Line,
-    bodies: Tape,
+    /// The bodies; and for dual numbers those and the log weight's slopes, which must settle too.
+    bodies: [Tape; 2],
     /// The log weight and the bodies, for dual numbers.
     program: Program,
     count: usize,
@@ -24,7 +25,7 @@ pub struct Inner {
 
 pub struct InnerState {
     line: LineState,
-    bodies: Machine,
+    bodies: [Machine; 2],
 }
 
 pub struct Outcome {
@@ -80,10 +81,22 @@ impl Inner {
                 .filter_map(Expr::as_integral)
                 .any(|it| it.ends.iter().any(|e| own.test(e))),
         })?;
+        let moving = uniforms
+            .iter()
+            .zip(&inputs)
+            .filter(|pair| pair.1.has_parameters() || pair.1.has(Role::Local));
+        let slopes: Vec<Expr> = moving
+            .map(|(input, _)| log_density.derivative(input))
+            .filter(|slope| !slope.has_integrals())
+            .collect();
+        let slopes = anchor(&slopes, std::slice::from_ref(&line.anchored));
         let anchored =
             anchor(&[&[log_density], &bodies[..]].concat(), std::slice::from_ref(&line.anchored));
         let inner = Self {
-            bodies: Tape::new(&anchored[1..], &uniforms, &line.anchored.columns)?,
+            bodies: [
+                Tape::new(&anchored[1..], &uniforms, &line.anchored.columns)?,
+                Tape::new(&[&anchored[1..], &slopes].concat(), &uniforms, &line.anchored.columns)?,
+            ],
             program: Program::new(&anchored, &uniforms, &line.anchored.columns)?,
             count: 1 + bodies.len(),
             line,
@@ -97,12 +110,17 @@ impl Inner {
     }
 
     pub fn state(&self) -> InnerState {
-        InnerState { line: self.line.state(), bodies: self.bodies.machine() }
+        InnerState { line: self.line.state(), bodies: self.bodies.each_ref().map(Tape::machine) }
     }
 
     pub fn integrate(&self, state: &mut InnerState, inputs: &[f64]) -> Outcome {
+        self.settle(state, inputs, 0)
+    }
+
+    fn settle(&self, state: &mut InnerState, inputs: &[f64], which: usize) -> Outcome {
+        let (bodies, machine) = (&self.bodies[which], &mut state.bodies[which]);
         self.line.locate(&mut state.line, inputs);
-        self.bodies.set(&mut state.bodies, inputs);
+        bodies.set(machine, inputs);
         let mut resolution =
             Resolution { level: if state.line.has_whole_rule() { 3 } else { 1 }, whole: true };
         let mut previous: Vec<f64> = vec![];
@@ -118,7 +136,7 @@ impl Inner {
             };
             let (mut values, mut scales) =
                 (vec![rule.log_mass], vec![1.0 + 1e-5 * rule.log_mass.abs()]);
-            for body in self.bodies.fill(&mut state.bodies, &rule.nodes.points.columns()) {
+            for body in bodies.fill(machine, &rule.nodes.points.columns()) {
                 let terms =
                     body.iter().zip(&rule.weights).filter(|(x, w)| x.is_finite() || **w > 1e-25);
                 let (sum, size) = terms
@@ -127,7 +145,8 @@ impl Inner {
                 scales.push(size * scales[0]);
             }
             let is_settled = |i: usize| (values[i] - previous[i]).abs() <= AGREEMENT * scales[i];
-            if !previous.is_empty() && (0..self.count).all(is_settled) {
+            if !previous.is_empty() && (0..values.len()).all(is_settled) {
+                values.truncate(self.count);
                 return Outcome { values, rule: Some(rule) };
             }
             (resolution, previous) = (resolution.finer(rule.is_whole), values);
@@ -138,7 +157,7 @@ impl Inner {
     /// The same in dual numbers, on the nodes that the plain values chose.
     pub fn integrate_in<T: Number>(&self, state: &mut InnerState, inputs: &[T]) -> Vec<T> {
         let Outcome { values, rule } =
-            self.integrate(state, &inputs.iter().map(T::real).collect::<Vec<_>>());
+            self.settle(state, &inputs.iter().map(T::real).collect::<Vec<_>>(), 1);
         let Some(Weighted { nodes, weights, log_mass, .. }) = rule else {
             return values.into_iter().map(T::from).collect();
         };

@@ -6,7 +6,9 @@ use super::program::{Memory, Program};
 use super::tape::{Machine, Tape};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Landmark, LandmarkKind, Piece, PieceKind, Range, Set, Uses};
-use crate::integrate::{self, GAUSS_LEVELS, Mark, Nodes, Partition, Points, Trouble, largest};
+use crate::integrate::{
+    self, GAUSS_LEVELS, LogDensity, Mark, Nodes, Partition, Points, Trouble, largest,
+};
 
 /// How fine a rule is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +43,8 @@ pub struct Line {
     concave: Option<Program>,
     density: Tape,
     whole_numbers_only: bool,
+    /// Whether the density has an integral in it.
+    pub is_dear: bool,
 }
 
 /// A line at some values of its inputs.
@@ -57,6 +61,12 @@ pub struct LineState {
 }
 
 impl LineState {
+    /// Whether anything happens inside the support that one polynomial rule could not follow.
+    pub fn has_edges(&self) -> bool {
+        let is_inside = |mark: &Mark| self.pieces.iter().any(|piece| piece.contains(mark.at));
+        self.marks.iter().any(|mark| mark.kind != LandmarkKind::Bump && is_inside(mark))
+    }
+
     pub fn has_whole_rule(&self) -> bool {
         self.whole_rule.is_some()
     }
@@ -150,6 +160,7 @@ impl Line {
             searched: if unsolved.is_empty() { None } else { Some((tape(&unsolved)?, kinds)) },
             concave: concave.transpose()?,
             density: tape(std::slice::from_ref(log_density))?,
+            is_dear: log_density.has_integrals(),
             set: set.clone(),
             anchored,
             whole_numbers_only,
@@ -272,7 +283,7 @@ impl Line {
                         &state.marks,
                         self.whole_numbers_only,
                         depth,
-                        &mut density,
+                        &mut LogDensity { at: &mut density, is_dear: self.is_dear },
                     )?,
                     depth,
                 )
@@ -307,6 +318,14 @@ impl Line {
             state.whole_rule = None;
             return self.weighted(state, resolution);
         }
+        let matters = |log: f64| log > top - 25.0;
+        if let Some(at) = (1..weights.len()).find(|&i| {
+            self.is_dear
+                && (weights[i].is_nan() && matters(weights[i - 1])
+                    || weights[i - 1].is_nan() && matters(weights[i]))
+        }) {
+            return Err(Trouble::Undefined(nodes.points.value(at)));
+        }
         // The scan has shown that what overflows here lies in a tail with no mass.
         weights
             .iter_mut()
@@ -328,7 +347,10 @@ impl Line {
     /// The log mass by an independent rule.
     pub fn audit(&self, state: &mut LineState) -> std::result::Result<f64, Trouble> {
         let partition = self.partition(state, 0)?.clone();
-        Ok(partition.audit(&mut |points| self.log_density(state, points)))
+        Ok(partition.audit(&mut LogDensity {
+            at: &mut |points| self.log_density(state, points),
+            is_dear: false,
+        }))
     }
 
     /// The mean and standard deviation, if the law is exactly normal.

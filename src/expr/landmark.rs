@@ -91,9 +91,21 @@ fn simple_zeros(switch: &Expr) -> Vec<Expr> {
         Op::Binary(Binary::Div) if node.range().is_non_negative() => Some(1),
         _ => None,
     };
+    let is_plain = |term: &Expr| term.symbol().is_some() || term.constant().is_some();
     let (mut zeros, mut seen, mut stack) = (vec![], vec![], vec![switch]);
     while let Some(node) = stack.pop() {
-        if node.range().may_be_zero() && node.constant().is_none() && !seen.contains(&node) {
+        // A variable that is positive still comes as near to zero as it likes.
+        let is_distance = || {
+            node.range().low < 1e-15
+                && node
+                    .terms()
+                    .iter()
+                    .all(|term| is_plain(term.as_unary(Unary::Neg).unwrap_or(term)))
+        };
+        if (node.range().may_be_zero() || is_distance())
+            && node.constant().is_none()
+            && !seen.contains(&node)
+        {
             seen.push(node);
             match looks_through(node) {
                 Some(count) => stack.extend(&node.args()[..count]),

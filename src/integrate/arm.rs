@@ -12,6 +12,8 @@ const STEP: f64 = 1.5;
 const LARGEST_COUNT: f64 = 1e13;
 /// Mass within this many nats of the peak, at the end of a scan, has not died out.
 const ALIVE: f64 = 14.0;
+/// A sparing scan stops this many nats below the peak.
+const DEAD: f64 = 250.0;
 
 #[derive(Clone, Debug)]
 pub(super) struct Arm {
@@ -38,8 +40,7 @@ impl Arm {
 
     fn grid(&self, whole: bool) -> Vec<f64> {
         let end = self.length.ln();
-        let width = if self.anchor.width.is_finite() { self.anchor.width.ln() } else { 0.0 };
-        let centre = width.min(end);
+        let centre = self.centre();
         let even = (-12..=12).map(|k| f64::from(k) * STEP);
         let relative = FAR.iter().rev().map(|t| -t).chain(even).chain(FAR).map(|t| centre + t);
         let nearest = NEAREST.into_iter().filter(|t| self.is_singular() && *t < centre - 341.0);
@@ -54,6 +55,45 @@ impl Arm {
             grid.extend([end, end + 0.5]);
         }
         grid
+    }
+
+    /// Fills in the scan outwards until the mass has died, and inwards until nothing changes.
+    fn scan_sparingly(&mut self, whole: bool, density: &mut LogDensity) {
+        let grid: Vec<f64> = self.scan.iter().map(|point| point.0).collect();
+        let centre =
+            grid.partition_point(|t| *t < self.centre() - 0.1).min(grid.len().saturating_sub(1));
+        let mut at = |t: f64| {
+            let mut points = Points::default();
+            self.push(&mut points, t, whole);
+            (t, (density.at)(&points)[0])
+        };
+        let mut scan: Vec<(f64, f64)> = vec![];
+        let is_dead = |scan: &[(f64, f64)], point: (f64, f64)| {
+            let top = largest(&scan.iter().map(|p| p.0 + p.1).collect::<Vec<_>>());
+            top.is_finite() && finite(point.0 + point.1) < top - DEAD
+        };
+        for &t in grid[..centre].iter().rev() {
+            let point = at(t);
+            let is_flat = !self.is_singular()
+                && scan.last().is_some_and(|last| (last.1 - point.1).abs() < 0.01);
+            scan.push(point);
+            if is_flat || is_dead(&scan, point) {
+                break;
+            }
+        }
+        scan.reverse();
+        for &t in &grid[centre..] {
+            scan.push(at(t));
+            if is_dead(&scan, scan[scan.len() - 1]) {
+                break;
+            }
+        }
+        self.scan = scan;
+    }
+
+    /// The log distance around which the scan is densest.
+    fn centre(&self) -> f64 {
+        if self.anchor.width.is_finite() { self.anchor.width } else { 1.0 }.min(self.length).ln()
     }
 
     /// The scan, without the point past the end.
@@ -93,6 +133,13 @@ impl Arm {
                 Trouble::Diverges(at)
             });
         };
+        // Past a logarithm's zero there is nothing but NaN.
+        if self.is_singular()
+            && scan.iter().all(|p| !p.1.is_finite())
+            && scan[scan.len() / 2..].iter().all(|p| p.1.is_nan())
+        {
+            return Err(Trouble::Undefined(self.position(self.centre())));
+        }
         let depth = |index: usize| top - scan[index].0 - scan[index].1;
         let is_open = self.length.is_infinite() && last + 1 == scan.len();
         if let Some(index) =
@@ -128,7 +175,7 @@ impl Arm {
             let at = |k: usize| bracket.0 + (bracket.1 - bracket.0) * k as f64 / CELLS as f64;
             let mut points = Points::default();
             (0..=CELLS).for_each(|k| self.push(&mut points, at(k), whole));
-            let values = density(&points);
+            let values = (density.at)(&points);
             let best =
                 (1..CELLS).max_by(|&a, &b| finite(values[a]).total_cmp(&finite(values[b])))?;
             let drop = values[best] - finite(values[best - 1]).min(finite(values[best + 1]));
@@ -196,10 +243,14 @@ fn scan(low: f64, high: f64, anchors: &[Mark], whole: bool, density: &mut LogDen
             }
         }
     }
+    if density.is_dear {
+        arms.iter_mut().for_each(|arm| arm.scan_sparingly(whole, density));
+        return arms;
+    }
     let mut points = Points::default();
     arms.iter().for_each(|arm| arm.scan.iter().for_each(|p| arm.push(&mut points, p.0, whole)));
     let scanned = arms.iter_mut().flat_map(|arm| &mut arm.scan);
-    scanned.zip(density(&points)).for_each(|(point, value)| point.1 = value);
+    scanned.zip((density.at)(&points)).for_each(|(point, value)| point.1 = value);
     arms
 }
 
@@ -228,7 +279,11 @@ pub(super) fn survey(
             let peaks = arm.scan.windows(3).filter(is_peak).take(4);
             marks.extend(peaks.filter_map(|w| arm.zoom((w[0].0, w[2].0), whole, density)));
         }
-        if anchors(low, high, &marks, whole).len() <= current.len() {
+        if anchors(low, high, &marks, whole)
+            .iter()
+            .map(|mark| mark.at)
+            .eq(current.iter().map(|mark| mark.at))
+        {
             break;
         }
     }

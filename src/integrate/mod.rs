@@ -9,7 +9,7 @@ mod gauss;
 mod partition;
 mod sobol;
 
-pub use gauss::{GAUSS_LEVELS, hermite, legendre};
+pub use gauss::{GAUSS_LEVELS, condense, hermite, legendre, recurrence};
 pub use partition::Partition;
 pub use sobol::Sobol;
 
@@ -63,8 +63,12 @@ impl Nodes {
     }
 }
 
-/// Evaluates a log-density at a batch of points.
-pub type LogDensity<'a> = dyn FnMut(&Points) -> Vec<f64> + 'a;
+/// A log-density, by a callback that evaluates it at a batch of points.
+pub struct LogDensity<'a> {
+    pub at: &'a mut dyn FnMut(&Points) -> Vec<f64>,
+    /// Whether each point costs an integral, so that a scan should stop where the mass does.
+    pub is_dear: bool,
+}
 
 /// A place where the density or an integrand does something.
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +97,10 @@ pub fn largest<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
     values.into_iter().copied().fold(f64::NEG_INFINITY, f64::max)
 }
 
+/// The furthest that any rule follows a tail; floating point ends soon after.
+const DEEPEST: f64 = 690.0;
+
 /// How far below the peak, on the log scale, a rule of this level follows the tails.
 pub fn reach(level: usize) -> f64 {
-    (40.0 * 1.6_f64.powi(level as i32)).min(690.0)
+    (40.0 * 1.6_f64.powi(level as i32)).min(DEEPEST)
 }

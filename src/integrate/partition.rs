@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::arm::{Arm, survey};
 use super::gauss::legendre_table;
-use super::{LogDensity, Mark, Nodes, Points, Trouble, largest, reach};
+use super::{DEEPEST, LogDensity, Mark, Nodes, Points, Trouble, largest, reach};
 use crate::expr::{LandmarkKind, Piece, PieceKind};
 
 /// The nodes of each panel at each level. Later levels split the panels.
@@ -103,8 +103,11 @@ impl Partition {
                 PieceKind::Interval => {}
             }
         }
-        let masses =
-            if counted.is_empty() { vec![] } else { density(&Points::at(counted.iter().copied())) };
+        let masses = if counted.is_empty() {
+            vec![]
+        } else {
+            (density.at)(&Points::at(counted.iter().copied()))
+        };
         partition.counted = counted.into_iter().zip(masses).collect();
         if let Some(&(at, mass)) =
             partition.counted.iter().find(|point| point.1.is_nan() || point.1 == f64::INFINITY)
@@ -126,13 +129,13 @@ impl Partition {
         let (mut nodes, floor) = (Nodes::default(), self.top - reach(level));
         let order = ORDERS[level.min(ORDERS.len() - 1)];
         let parts = 1 << level.saturating_sub(ORDERS.len() - 1);
-        let panels = self.panels.iter().filter(|panel| panel.height > floor);
+        let panels = self.panels.iter().filter(|panel| panel.height >= floor);
         panels.flat_map(|panel| panel.split(parts)).for_each(|panel| panel.fill(&mut nodes, order));
         for index in (0..nodes.log_weight.len()).filter(|_| !self.edges.is_empty()) {
             nodes.log_weight[index] +=
                 integrated_share(&self.edges, nodes.points.value(index)).ln();
         }
-        for &(at, _) in self.counted.iter().filter(|point| point.1 > floor) {
+        for &(at, _) in self.counted.iter().filter(|point| point.1 >= floor) {
             nodes.push(at, 0.0, f64::NEG_INFINITY, self.counted_share(at).ln());
         }
         nodes
@@ -148,7 +151,8 @@ impl Partition {
                 panel.push(&mut node, t, 0.0);
                 let share = integrated_share(&self.edges, node.points.value(0));
                 share
-                    * (density.borrow_mut()(&node.points)[0] + node.log_weight[0] - self.top).exp()
+                    * ((density.borrow_mut().at)(&node.points)[0] + node.log_weight[0] - self.top)
+                        .exp()
             };
             quadrature::double_exponential::integrate(integrand, panel.from, panel.to, 1e-11)
                 .integral
@@ -223,8 +227,9 @@ impl Partition {
                 arms.iter().filter(is_sharp).map(|arm| arm.anchor.at).collect();
             edges.dedup();
             spans = edges.iter().map(|at| (at - FADE, at + FADE)).collect();
+            let is_dear = density.is_dear;
             let mut faded = |points: &Points| {
-                let mut values = density(points);
+                let mut values = (density.at)(points);
                 for (index, value) in values.iter_mut().enumerate() {
                     let x = points.value(index);
                     let share = if x.abs() < 1e14 { integrated_share(&edges, x) } else { 0.0 };
@@ -234,7 +239,12 @@ impl Partition {
             };
             let marks: Vec<Mark> =
                 arms.iter().map(|arm| Mark { kind: LandmarkKind::Edge, ..arm.anchor }).collect();
-            self.interval(low - 1.0, high + 1.0, &marks, &mut faded)?;
+            self.interval(
+                low - 1.0,
+                high + 1.0,
+                &marks,
+                &mut LogDensity { at: &mut faded, is_dear },
+            )?;
             self.edges.extend(edges);
             self.lost += lost;
         } else if count > MOST_COUNTED_EXACTLY {
@@ -270,16 +280,20 @@ fn first_panels(arm: &Arm, top: f64) -> Vec<Panel> {
             .collect();
     }
     let mut panels: Vec<Panel> = vec![];
+    let mut lowest = f64::INFINITY;
     for pair in stops.windows(2) {
         let (from, to, height) = (pair[0].0, pair[1].0, pair[0].1.max(pair[1].1));
+        lowest = lowest.min(pair[0].1).min(pair[1].1);
+        // Each level must reach some new panel, or two levels would agree on a truncated tail.
+        let fits = |last: &Panel| {
+            let depth = top - height.max(last.height);
+            last.to == from
+                && to - last.from <= 2.4_f64.max(0.6 * depth)
+                && top - lowest <= 1.4 * depth + 12.0
+        };
         match panels.last_mut() {
-            Some(last)
-                if last.to == from
-                    && to - last.from <= 2.4_f64.max(0.6 * (top - height.max(last.height))) =>
-            {
-                (last.to, last.height) = (to, last.height.max(height));
-            }
-            _ if height > top - reach(usize::from(u8::MAX)) => {
+            Some(last) if fits(last) => (last.to, last.height) = (to, last.height.max(height)),
+            _ if height >= top - DEEPEST => {
                 panels.push(Panel {
                     anchor: arm.anchor.at,
                     direction: arm.direction,
@@ -288,6 +302,7 @@ fn first_panels(arm: &Arm, top: f64) -> Vec<Panel> {
                     to,
                     height,
                 });
+                lowest = pair[0].1.min(pair[1].1);
             }
             _ => {}
         }
@@ -312,7 +327,7 @@ fn refine(mut open: Vec<Panel>, mut top: f64, density: &mut LogDensity) -> Vec<P
         done.extend(slight);
         let mut nodes = Nodes::default();
         probed.iter().for_each(|panel| panel.fill(&mut nodes, PROBE_ORDER));
-        let mut logs = density(&nodes.points);
+        let mut logs = (density.at)(&nodes.points);
         logs.iter_mut().zip(&nodes.log_weight).for_each(|(log, weight)| *log += weight);
         top = top.max(largest(logs.iter().filter(|log| log.is_finite())));
         let has_room = done.len() + 2 * probed.len() < MOST_PANELS;

@@ -4,6 +4,7 @@
 use super::{Goal, Rule, SIEVE_LEVELS, Sample, World, glance};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, LandmarkKind, PieceKind, Real, Rewriter, Unary};
+use crate::integrate::recurrence;
 use crate::model::{Factor, Form};
 
 const MOST_FUNCTIONS: usize = 720;
@@ -158,29 +159,6 @@ impl Axis {
         }
         Ok(functions)
     }
-}
-
-/// Stieltjes' procedure: the shift and norm of each step, for as long as the points allow.
-fn recurrence(points: &[f64], weights: &[f64], steps: usize) -> Vec<(f64, f64)> {
-    let mass: f64 = weights.iter().sum();
-    let mut current: Vec<f64> = weights.iter().map(|weight| (weight / mass).sqrt()).collect();
-    let (mut previous, mut found): (Vec<f64>, Vec<(f64, f64)>) = (vec![0.0; points.len()], vec![]);
-    while found.len() < steps {
-        let shift: f64 = points.iter().zip(&current).map(|(x, p)| x * p * p).sum();
-        let last = found.last().map_or(0.0, |step| step.1);
-        previous
-            .iter_mut()
-            .zip(points.iter().zip(&current))
-            .for_each(|(q, (x, p))| *q = (x - shift) * p - last * *q);
-        let norm = previous.iter().map(|q| q * q).sum::<f64>().sqrt();
-        if norm < 1e-6 {
-            break;
-        }
-        previous.iter_mut().for_each(|q| *q /= norm);
-        std::mem::swap(&mut previous, &mut current);
-        found.push((shift, norm));
-    }
-    found
 }
 
 impl Sieve {

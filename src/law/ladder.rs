@@ -1,7 +1,7 @@
 //! Refines a rule one coordinate at a time until the caller's numbers stop changing, and estimates
 //! their error from the last changes.
 
-use super::rule::Grid;
+use super::rows::Grid;
 use super::sample::too_much_work;
 use super::{Rule, Sample};
 use crate::diagnostic::Result;
@@ -12,6 +12,8 @@ use crate::integrate::Sobol;
 pub const SIEVE_LEVELS: usize = 7;
 /// Beyond this many continuous variables, rows are sampled.
 const MOST_MULTIPLIED: usize = 4;
+/// Up to this many, a product of whole Gauss rules is tried first, on a quarter of the work.
+const MOST_TRIED: usize = 8;
 const LAST_LEVEL: usize = 10;
 /// Rows times their cost, in one evaluation and in all.
 const MOST_WORK: [f64; 2] = [3e6, 1.2e7];
@@ -97,7 +99,16 @@ struct Progress {
 pub fn settle<'r, T>(rule: &'r Rule<'r>, goal: &Goal, evaluate: Evaluate<T>) -> Result<Settled<T>> {
     let ladder = || Ladder { rule, goal, evaluate, work: 0.0 };
     let dimensions = rule.continuous_dimensions();
-    let multiplied = if dimensions <= MOST_MULTIPLIED { ladder().multiplied()? } else { None };
+    let multiplied = match dimensions {
+        ..=MOST_MULTIPLIED => ladder().multiplied()?,
+        _ if dimensions <= MOST_TRIED
+            && goal.sieve_arguments.is_empty()
+            && rule.has_only_whole_rules()? =>
+        {
+            Ladder { work: 0.75 * MOST_WORK[1], ..ladder() }.multiplied()?
+        }
+        _ => None,
+    };
     match multiplied {
         Some((settled, worst)) if worst < 1e-4 || dimensions < 3 => Ok(settled),
         Some((settled, worst)) => Ok(ladder()
@@ -129,7 +140,7 @@ fn relative(errors: &[f64], quantities: &[Quantity]) -> f64 {
 impl<'r, T> Ladder<'r, '_, T> {
     fn rung(&mut self, grid: Grid, sieve_level: usize) -> Result<Option<Rung<'r, T>>> {
         let Some(rows) = self.rule.rows(&grid, None)? else { return Ok(None) };
-        let work = rows.weights.len() as f64 * self.goal.costs[sieve_level];
+        let work = rows.weights.len() as f64 * (self.goal.costs[sieve_level] + self.rule.cost());
         if self.work > 0.0 && (work > MOST_WORK[0] || self.work + work > MOST_WORK[1]) {
             return Ok(None);
         }
@@ -259,7 +270,7 @@ impl<'r, T> Ladder<'r, '_, T> {
             self.climb(first, &coordinates, self.goal.tolerance.max(2e-5))?;
         let (mut grid, level) = (rung.sample.grid.clone(), rung.sample.sieve_level);
         let work = rung.sample.rows.weights.len() as f64 * self.goal.costs[level];
-        let growth = (MOST_WORK[0] / 4.0 / work).log2().floor().clamp(0.0, 6.0).exp2() as usize;
+        let growth = (MOST_WORK[0] / work).log2().floor().clamp(0.0, 8.0).exp2() as usize;
         let points = (points * growth).min(Sobol::LENGTH);
         self.work = 0.0;
         if growth > 1 {
@@ -268,8 +279,10 @@ impl<'r, T> Ladder<'r, '_, T> {
         }
         let (mut shift, mut spread) =
             (vec![0.0; rung.quantities.len()], vec![0.0; rung.quantities.len()]);
+        // Shorter sequences show the spread more cheaply. It is taken to shrink only as a random sample's would.
+        let shorter = growth.min(4);
         for sequence in 0..SEQUENCES {
-            grid.sampling = Some((sequence..sequence + 1, points));
+            grid.sampling = Some((sequence..sequence + 1, points / shorter));
             self.work = 0.0;
             let alone = self.rung(grid.clone(), level)?.ok_or_else(too_much_work)?;
             for (index, (part, whole)) in alone.quantities.iter().zip(&rung.quantities).enumerate()
@@ -279,11 +292,13 @@ impl<'r, T> Ladder<'r, '_, T> {
                 spread[index] += gap * gap / f64::from(SEQUENCES * (SEQUENCES - 1));
             }
         }
-        // Five standard errors, on seven degrees of freedom, and the bias that a small sample shows.
+        // Four standard errors, and the bias that a small sample shows.
         let errors = shift
             .iter()
             .zip(spread)
-            .map(|(shift, spread)| 5.0 * spread.sqrt() + shift.abs() / 2.0)
+            .map(|(shift, spread)| {
+                (4.0 * spread.sqrt() + shift.abs() / 2.0) / (shorter as f64).sqrt()
+            })
             .collect();
         Ok(self.finish(rung, &coordinates, &progress, errors))
     }

@@ -4,8 +4,10 @@
 //! time by a [`Rule`], which [`settle`] refines until what the caller computes stops changing.
 
 mod basis;
+mod branch;
 mod ladder;
 mod mass;
+mod rows;
 mod rule;
 mod sample;
 mod stage;

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::rule::{Grid, Rows, Surface};
+use rayon::prelude::*;
+
+use super::rows::{Grid, NEGLIGIBLE, Rows, Surface, distinct};
 use super::{Rule, World};
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Program, Tape, anchor, gradient_columns};
@@ -13,8 +15,6 @@ use crate::linalg::Matrix;
 const CHUNK_CELLS: usize = 1 << 21;
 /// Rows this light are where a sum that diverges still gathers weight, and one that converges does not.
 const FAR_TAIL: f64 = 1e-80;
-/// What overflows in rows this light is ignored.
-const NEGLIGIBLE: f64 = 1e-22;
 
 /// The rows of a rule at one resolution.
 pub struct Sample<'r> {
@@ -84,10 +84,27 @@ impl<'r> Sample<'r> {
         pairs: &[Pair],
     ) -> Result<Sums> {
         let (world, parameters) = (self.world(), self.world().parameters());
+        if self.grid.sampling.is_some() && !scalars.is_empty() {
+            // A sample is too many rows for dual numbers.
+            let slopes = scalars
+                .iter()
+                .flat_map(|scalar| parameters.iter().map(|parameter| scalar.derivative(parameter)));
+            return self.sums(&slopes.chain(exprs.iter().cloned()).collect::<Vec<_>>(), pairs);
+        }
         let (all, inputs) = self.compiled(&[scalars, exprs].concat());
         let programs =
             all[..scalars.len()].chunks(1).map(|scalar| Program::new(scalar, &parameters, &inputs));
         let programs = programs.collect::<Result<Vec<_>>>()?;
+        let merged = [scalars, exprs]
+            .concat()
+            .iter()
+            .any(Expr::has_row_integrals)
+            .then(|| self.merged(&all));
+        let (all_columns, all_weights) = merged
+            .as_ref()
+            .map_or((&self.rows.columns, &self.rows.weights), |(columns, weights)| {
+                (columns, weights)
+            });
         let tape = Tape::new(&all[scalars.len()..], &parameters, &inputs)?;
         let width = scalars.len() * parameters.len() + exprs.len();
         let products =
@@ -98,12 +115,13 @@ impl<'r> Sample<'r> {
             square: vec![0.0; width],
             products,
         };
+        let far_tail = FAR_TAIL.max(1e3 * self.rows.heaviest_dropped);
         let mut tails = vec![[0.0; 2]; width];
         let chunk = (CHUNK_CELLS / width.max(1)).max(256);
-        for (index, weights) in self.weights().chunks(chunk).enumerate() {
+        for (index, weights) in all_weights.chunks(chunk).enumerate() {
             let (start, count) = (index * chunk, weights.len());
             let columns: Vec<&[f64]> =
-                self.rows.columns.iter().map(|column| &column[start..start + count]).collect();
+                all_columns.iter().map(|column| &column[start..start + count]).collect();
             let gradients = programs
                 .iter()
                 .flat_map(|program| gradient_columns(program, &world.point, &columns, count));
@@ -118,7 +136,7 @@ impl<'r> Sample<'r> {
                         if value.is_finite() || weight > NEGLIGIBLE { value * root } else { 0.0 };
                     (mean, size, square) =
                         (mean + cell * root, size + cell.abs() * root, square + cell * cell);
-                    if weight < FAR_TAIL {
+                    if weight < far_tail {
                         tails[column] =
                             [tails[column][0] + cell.abs() * root, tails[column][1] + cell * cell];
                     }
@@ -130,12 +148,7 @@ impl<'r> Sample<'r> {
             }
             let cells = Matrix::from_vec(count, width, cells);
             for (product, (left, right)) in sums.products.iter_mut().zip(pairs) {
-                product.gemm(
-                    1.0,
-                    &cells.columns_range(left.clone()).transpose(),
-                    &cells.columns_range(right.clone()),
-                    1.0,
-                );
+                *product += cross_product(&cells, left, right);
             }
         }
         for (column, tail) in tails.into_iter().enumerate() {
@@ -146,6 +159,28 @@ impl<'r> Sample<'r> {
             }
         }
         Ok(sums)
+    }
+
+    /// The columns and weights once rows that `anchored` cannot tell apart are one row.
+    fn merged(&self, anchored: &[Expr]) -> (Vec<Vec<f64>>, Vec<f64>) {
+        let used = Expr::concat(anchored.to_vec()).variables();
+        let names = self.rule.variables.iter().flat_map(|variable| &variable.columns);
+        let keys: Vec<&Vec<f64>> = names
+            .zip(&self.rows.columns)
+            .filter(|pair| used.contains(pair.0))
+            .map(|pair| pair.1)
+            .collect();
+        let (firsts, groups) = distinct(&keys, self.weights().len());
+        let mut weights = vec![0.0; firsts.len()];
+        groups.iter().zip(self.weights()).for_each(|(&group, weight)| weights[group] += weight);
+        (
+            self.rows
+                .columns
+                .iter()
+                .map(|column| firsts.iter().map(|&row| column[row]).collect())
+                .collect(),
+            weights,
+        )
     }
 
     /// For each way in which `exprs` may jump as a parameter or a function moves: the jump, a factor
@@ -197,6 +232,27 @@ impl<'r> Sample<'r> {
         }
         Ok(surfaces)
     }
+}
+
+/// The products of two ranges of columns, in fixed strips so that threads cannot change the sum.
+fn cross_product(cells: &Matrix, left: &Range<usize>, right: &Range<usize>) -> Matrix {
+    const STRIP: usize = 1024;
+    let strip = |start: usize| {
+        let rows = start..cells.nrows().min(start + STRIP);
+        cells.view_range(rows.clone(), left.clone()).transpose()
+            * cells.view_range(rows, right.clone())
+    };
+    let (starts, zero) = (
+        (0..cells.nrows()).step_by(STRIP).collect::<Vec<_>>(),
+        Matrix::zeros(left.len(), right.len()),
+    );
+    let least = 1 + 1_000_000 / (STRIP * left.len() * right.len()).max(1);
+    let parts: Vec<Matrix> = if starts.len() < 2 * least {
+        starts.into_iter().map(strip).collect()
+    } else {
+        starts.into_par_iter().with_min_len(least).map(strip).collect()
+    };
+    parts.into_iter().fold(zero, |sum, part| sum + part)
 }
 
 pub(super) fn too_much_work() -> Error {

@@ -119,7 +119,8 @@ impl World<'_> {
     }
 
     /// For each factor that depends on latent variables, its log-density without them, if that is
-    /// cheaper than giving them stages: when it has a closed form, or the outcomes are discrete.
+    /// cheaper than giving them stages: when it has a closed form, or the outcomes are discrete, or
+    /// there is one of them and it has no separate modes.
     fn marginal_stages(&self, factors: &[Factor]) -> Result<Option<Vec<Option<Expr>>>> {
         let model = self.model();
         let is_plain = |f: &Factor| {
@@ -132,6 +133,14 @@ impl World<'_> {
         if model.free_latents().next().is_some() || !factors.iter().all(is_plain) {
             return Ok(None);
         }
+        let (latent, observed): (Vec<&Factor>, Vec<&Factor>) =
+            factors.iter().partition(|f| f.variables[0].has(Role::Latent));
+        let outcomes = observed
+            .iter()
+            .filter(|f| f.given.iter().any(|v| v.has(Role::Latent)))
+            .map(|f| f.variables.len());
+        let is_single = outcomes.sum::<usize>() == 1
+            && latent.iter().all(|f| f.supports.iter().all(Set::has_intervals));
         let mut densities = vec![];
         for (index, factor) in factors.iter().enumerate() {
             let is_mixed = !factor.variables[0].has(Role::Latent)
@@ -146,7 +155,7 @@ impl World<'_> {
                 .filter(|term| term.has(Role::Latent))
                 .sum();
             let marginal = model.without_latents(joint, &factors[..=index]);
-            let is_continuous = factor.supports.iter().any(Set::has_intervals);
+            let is_continuous = factor.supports.iter().any(Set::has_intervals) && !is_single;
             if factor.supports.iter().flat_map(Set::ends).any(|end| end.has(Role::Latent))
                 || is_continuous && self.frozen(&marginal)?[0].has_integrals()
             {

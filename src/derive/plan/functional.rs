@@ -101,6 +101,13 @@ fn representer(builder: &mut Builder, moment: &Expr, call: &Expr, slope: &Expr) 
         };
         return Some(builder.name("riesz", given, Range::REAL, slope.clone(), functional));
     };
+    if let ([only], None) = (&uses[..], slope.constant()) {
+        let derivative = builder.simplify(&moment.derivative(only));
+        let ratio = builder.simplify(&(&derivative / slope));
+        if only == call && ratio.tree_size() < derivative.tree_size() {
+            return Some(builder.mean(slope, &ratio, given));
+        }
+    }
     let mut terms = vec![];
     for (other, changed) in uses.iter().zip(changes) {
         let kept: Vec<Expr> = given
