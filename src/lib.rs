@@ -1,4 +1,9 @@
 //! Efficient scores, orthogonality checks and estimates from a model file.
+//!
+//! Start from a [`Model`], by [`Model::load`] or [`Model::parse`]. Each job is one of its methods,
+//! such as [`Model::derive`], [`Model::check`], [`Model::fit`] and [`Model::codegen`], and takes a
+//! plain struct of options. A result prints as the command's text and serialises as its JSON, and
+//! an [`Error`] renders with its source lines.
 
 #![warn(missing_docs)]
 
@@ -35,3 +40,7 @@ pub use timing::Timing;
 
 /// The seed of every random choice, unless another is given.
 pub const DEFAULT_SEED: u64 = 1;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

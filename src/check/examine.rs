@@ -102,6 +102,9 @@ pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Resu
     } else if system.unknowns.is_empty() && request.reshape.is_none() {
         goal = Goal::to(request.tolerance);
     }
+    if request.tolerance > system.tolerance() {
+        goal = goal.briefly();
+    }
     // The derived score's coefficients are only as exact as the integrals that gave them.
     let is_approximate = request.is_derived && (system.has_sieve() || efficient.method.is_sampled);
     let slack = ZERO + if is_approximate { 10.0 * efficient.relative_error.sqrt() } else { 0.0 };

@@ -121,7 +121,10 @@ impl System<'_> {
                 entries.iter().map(|entry| values.substitute(entry)).collect();
             let gap =
                 Self::gap(sample, evaluated.iter().cloned().zip(request.derived.iter().cloned()))?;
-            let of_scores = Self::gap(sample, scores.iter().cloned().zip(raw.iter().cloned()))?;
+            let of_scores = Self::gap(
+                sample,
+                scores.iter().map(|score| values.substitute(score)).zip(raw.iter().cloned()),
+            )?;
             let quantities = solved.iter().map(|&value| Quantity { value, scale: solved.amax() });
             Ok((
                 (gap, of_scores, evaluated, solved.clone()),
@@ -129,8 +132,12 @@ impl System<'_> {
             ))
         };
         let others = request.equation.map_or(Ok(vec![]), |named| world.perturbed(&named.expr))?;
-        let (gap, of_scores, evaluated, solved) =
-            settle(&self.rule(&others)?, &self.goal(1e-9), &confirm)?.result;
+        let (gap, of_scores, evaluated, solved) = settle(
+            &self.rule(&others)?,
+            &if names.is_empty() { self.goal(1e-4).briefly() } else { self.goal(1e-9) },
+            &confirm,
+        )?
+        .result;
         if gap > GAPS[0] + 100.0 * relative_error * relative_error.max(1e-3)
             || evaluated.len() != request.derived.len()
         {

@@ -8,7 +8,7 @@ use super::system::System;
 use crate::algebra::{self, Coefficient};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
-use crate::law::{Goal, Quantity, Sample, Sieve, settle};
+use crate::law::{Goal, Quantity, Sample, Settled, Sieve, settle};
 use crate::model::Named;
 
 /// The mean squared gap from the numeric route, relative to the variance, that a formula may have:
@@ -206,7 +206,7 @@ impl System<'_> {
             quantities.push(Quantity { value: gap, scale: 1.0 });
             Ok(((gap, evaluated, values), quantities))
         };
-        let goal = sieve.goal(1e-5);
+        let goal = Goal { effort: 0.25, ..sieve.goal(1e-5) };
         let is_growing =
             request.equation.is_some() || learned.iter().any(|item| item.name.callee().is_some());
         let goal = Goal {
@@ -214,7 +214,14 @@ impl System<'_> {
             sieve_levels: if is_growing { goal.sieve_levels.clone() } else { 0..1 },
             ..goal
         };
-        let (gap, evaluated, values) = settle(&rule, &goal, &evaluate)?.result;
+        let Settled { result: (gap, evaluated, mut values), errors, .. } =
+            settle(&rule, &goal, &evaluate)?;
+        // The constants come last but one among the quantities. One that has not settled is not shown.
+        let mut errors = errors.into_iter().rev().skip(1);
+        for value in values.iter_mut().rev().filter(|value| value.is_some()) {
+            let error = errors.next().unwrap_or(f64::INFINITY);
+            *value = value.filter(|value| error <= 1e-5 * value.abs().max(1e-6));
+        }
         let is_confirmed = gap <= GAPS[1] + 4.0 * request.efficient.relative_error;
         Ok(is_confirmed.then(|| Formulas {
             entries,

@@ -89,7 +89,7 @@ impl Location {
 
 /// The score of each function that enters a factor at one point, which has mean zero given the
 /// factor's covariates; and the means that the factor states outright.
-fn facts_of(model: &Model, factor: &Factor) -> Vec<Restriction> {
+fn facts_of(model: &Model, factor: &Factor, algebra: &mut Algebra) -> Vec<Restriction> {
     if matches!(factor.form, Form::Hazard { .. }) || factor.log_density.has(Role::Latent) {
         return vec![];
     }
@@ -118,7 +118,8 @@ fn facts_of(model: &Model, factor: &Factor) -> Vec<Restriction> {
     let scores = functions
         .filter_map(|function| only_call(&function.name, &term))
         .filter(|call| is_function_of(call, &given));
-    let mut facts: Vec<Expr> = scores.map(|call| term.derivative(&call)).collect();
+    let mut facts: Vec<Expr> =
+        scores.map(|call| algebra.simplify(&term.derivative(&call))).collect();
     if let [outcome] = &factor.variables[..] {
         facts.extend(
             model
@@ -135,14 +136,19 @@ fn facts_of(model: &Model, factor: &Factor) -> Vec<Restriction> {
 
 impl<'m> Iterated<'m> {
     pub fn new(model: &'m Model) -> Self {
+        let mut algebra = Algebra::default();
         let stated = model.all_restrictions().unwrap_or_default();
         let split = stated.into_iter().flat_map(|r| {
             r.expr.parts().to_vec().into_iter().map(move |expr| Restriction { expr, ..r.clone() })
         });
-        let mut facts: Vec<Restriction> =
-            model.factors.iter().flat_map(|factor| facts_of(model, factor)).chain(split).collect();
+        let mut facts: Vec<Restriction> = model
+            .factors
+            .iter()
+            .flat_map(|factor| facts_of(model, factor, &mut algebra))
+            .chain(split)
+            .collect();
         facts.sort_by_key(|fact| std::cmp::Reverse(fact.given.len()));
-        Self { model, algebra: Algebra::default(), facts }
+        Self { model, algebra, facts }
     }
 
     /// An expression whose mean given `given` is that of `expr`. If it is a function of `given`

@@ -226,8 +226,8 @@ pub fn verify(system: &System) -> Result<()> {
         }
         Ok((misses.clone(), misses.into_iter().map(|miss| miss.0).collect()))
     };
-    let goal = system.goal(SLACK / 10.0);
-    let level = (goal.sieve_levels.end - 1).min(2);
+    let goal = system.goal(SLACK / 10.0).briefly();
+    let level = (goal.sieve_levels.end - 1).min(if goal.is_creeping { 1 } else { 2 });
     let settled =
         settle(&system.rule(&[])?, &Goal { sieve_levels: level..level + 1, ..goal }, &evaluate)?;
     for (((miss, mean), error), residual) in

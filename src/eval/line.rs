@@ -167,6 +167,12 @@ impl Line {
         })
     }
 
+    /// Keeps Hermite's rule for laws that are exactly normal. On others it needs a second rule to
+    /// vouch for it.
+    pub fn without_laplace(self) -> Self {
+        Self { concave: None, ..self }
+    }
+
     pub fn state(&self) -> LineState {
         LineState {
             layout: self.layout.memory(),

@@ -11,7 +11,7 @@ mod sobol;
 
 pub use gauss::{GAUSS_LEVELS, condense, hermite, legendre, recurrence};
 pub use partition::Partition;
-pub use sobol::Sobol;
+pub use sobol::Draws;
 
 /// Points `anchor + offset`. The two parts are kept apart, with the log of the offset's size, so
 /// that `x - m` and `log(1 - x)` keep their digits near an anchor.

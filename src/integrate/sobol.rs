@@ -1,21 +1,58 @@
 //! Randomised quasi-Monte Carlo points, for laws with too many dimensions for a product rule.
 
-/// One Owen-scrambled Sobol sequence.
-#[derive(Clone, Copy, Debug)]
-pub struct Sobol {
-    pub seed: u32,
+use std::ops::Range;
+
+use nalgebra::DMatrix;
+use rayon::prelude::*;
+
+/// Owen-scrambled Sobol points as standard normal scores.
+pub struct Draws {
+    /// For each dimension, the score of each point; none for a dimension that is not sampled.
+    pub scores: Vec<Vec<f64>>,
+    /// They make the scores' means and covariances right, which removes most of the error.
+    pub weights: Vec<f64>,
 }
 
-impl Sobol {
+impl Draws {
     /// The most points in one sequence.
-    pub const LENGTH: usize = 1 << 16;
+    pub const LONGEST: usize = 1 << 16;
 
-    /// A coordinate of a point, strictly between 0 and 1.
-    pub fn coordinate(self, point: usize, dimension: usize) -> f64 {
-        let table = sobol_burley::NUM_DIMENSIONS;
-        let (dimension, lap) = (dimension as u32 % table, dimension as u32 / table);
-        let seed = self.seed.wrapping_add(lap.wrapping_mul(0x9e37_79b9));
-        // The crate gives 23 bits; this is the middle of that cell.
-        f64::from(sobol_burley::sample(point as u32, dimension, seed)) + 0.5_f64.powi(24)
+    pub fn new(seed: u64, sequences: Range<u32>, length: usize, sampled: &[bool]) -> Self {
+        let count = sequences.len() * length;
+        let score = |dimension: u32, draw: usize| {
+            let (table, sequence) =
+                (sobol_burley::NUM_DIMENSIONS, sequences.start + (draw / length) as u32);
+            let scramble = (seed as u32)
+                .wrapping_mul(7919)
+                .wrapping_add(sequence + 1000 * (dimension / table));
+            // The crate gives 23 bits; this is the middle of that cell.
+            xsf::ndtri(
+                f64::from(sobol_burley::sample(
+                    (draw % length) as u32,
+                    dimension % table,
+                    scramble,
+                )) + 0.5_f64.powi(24),
+            )
+        };
+        let dimensions = sampled.iter().filter(|&&is_sampled| is_sampled).count();
+        let column =
+            |dimension: u32| (0..count).map(|draw| score(dimension, draw)).collect::<Vec<f64>>();
+        let columns: Vec<Vec<f64>> = (0..dimensions as u32).into_par_iter().map(column).collect();
+        let weights = calibrated(&DMatrix::from_vec(count, dimensions, columns.concat()));
+        let mut columns = columns.into_iter();
+        let scores = sampled
+            .iter()
+            .map(|&is_sampled| is_sampled.then(|| columns.next()).flatten().unwrap_or_default());
+        Self { scores: scores.collect(), weights }
     }
+}
+
+/// One step of calibration to the Hermite polynomials of degree one and two.
+fn calibrated(scores: &DMatrix<f64>) -> Vec<f64> {
+    let (count, dimensions) = (scores.nrows() as f64, scores.ncols());
+    let excess = scores.transpose() * scores / count - DMatrix::identity(dimensions, dimensions);
+    let quadratic =
+        (scores * &excess).component_mul(scores).column_sum().add_scalar(-excess.trace()) / 2.0;
+    let weights = (scores * scores.row_mean_tr() + quadratic).map(|shift| (1.0 - shift).max(0.05));
+    (&weights / weights.sum()).data.into()
 }

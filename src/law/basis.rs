@@ -260,6 +260,7 @@ impl Sieve {
                 + (1..SIEVE_LEVELS).take_while(|&level| self.size(level) <= MOST_FUNCTIONS).count(),
             sieve_arguments: self.arguments(),
             is_creeping: self.dimensions() > 3,
+            effort: 1.0,
         }
     }
 

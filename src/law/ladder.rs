@@ -7,7 +7,7 @@ use super::{Rule, Sample};
 use crate::diagnostic::Result;
 use crate::eval::Resolution;
 use crate::expr::Expr;
-use crate::integrate::Sobol;
+use crate::integrate::Draws;
 
 pub const SIEVE_LEVELS: usize = 7;
 /// Beyond this many continuous variables, rows are sampled.
@@ -40,6 +40,8 @@ pub struct Goal {
     pub sieve_arguments: Vec<Expr>,
     /// Whether a sieve grows so slowly that one step without change proves nothing.
     pub is_creeping: bool,
+    /// The share of the limits on work that it may use.
+    pub effort: f64,
 }
 
 impl Goal {
@@ -50,7 +52,13 @@ impl Goal {
             sieve_levels: 0..1,
             sieve_arguments: vec![],
             is_creeping: false,
+            effort: 1.0,
         }
+    }
+
+    /// The same goal for a side question, which must not take as long as the main one may.
+    pub fn briefly(self) -> Self {
+        Self { effort: 0.1, ..self }
     }
 }
 
@@ -105,7 +113,7 @@ pub fn settle<'r, T>(rule: &'r Rule<'r>, goal: &Goal, evaluate: Evaluate<T>) -> 
             && goal.sieve_arguments.is_empty()
             && rule.has_only_whole_rules()? =>
         {
-            Ladder { work: 0.75 * MOST_WORK[1], ..ladder() }.multiplied()?
+            Ladder { work: 0.75 * MOST_WORK[1] * goal.effort, ..ladder() }.multiplied()?
         }
         _ => None,
     };
@@ -141,7 +149,10 @@ impl<'r, T> Ladder<'r, '_, T> {
     fn rung(&mut self, grid: Grid, sieve_level: usize) -> Result<Option<Rung<'r, T>>> {
         let Some(rows) = self.rule.rows(&grid, None)? else { return Ok(None) };
         let work = rows.weights.len() as f64 * (self.goal.costs[sieve_level] + self.rule.cost());
-        if self.work > 0.0 && (work > MOST_WORK[0] || self.work + work > MOST_WORK[1]) {
+        if self.work > 0.0
+            && (work > MOST_WORK[0] * self.goal.effort
+                || self.work + work > MOST_WORK[1] * self.goal.effort)
+        {
             return Ok(None);
         }
         self.work += work;
@@ -263,15 +274,17 @@ impl<'r, T> Ladder<'r, '_, T> {
 
     /// Settles what is not sampled on a small sample, and then takes as many points as the work allows.
     fn sampled(mut self) -> Result<(Settled<T>, f64)> {
-        let points = if self.goal.sieve_levels.len() > 1 { 1024 } else { 128 };
+        let points = if self.goal.sieve_levels.len() > 1 { 512 } else { 128 };
         let first = self.first(Some((0..SEQUENCES, points)))?.ok_or_else(too_much_work)?;
         let coordinates = self.coordinates(true);
         let (mut rung, progress) =
             self.climb(first, &coordinates, self.goal.tolerance.max(2e-5))?;
         let (mut grid, level) = (rung.sample.grid.clone(), rung.sample.sieve_level);
         let work = rung.sample.rows.weights.len() as f64 * self.goal.costs[level];
-        let growth = (MOST_WORK[0] / work).log2().floor().clamp(0.0, 8.0).exp2() as usize;
-        let points = (points * growth).min(Sobol::LENGTH);
+        let growth =
+            (MOST_WORK[0] * self.goal.effort / 2.0 / work).log2().floor().clamp(0.0, 7.0).exp2()
+                as usize;
+        let points = (points * growth).min(Draws::LONGEST);
         self.work = 0.0;
         if growth > 1 {
             grid.sampling = Some((0..SEQUENCES, points));

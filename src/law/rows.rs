@@ -8,7 +8,7 @@ use super::branch::Branch;
 use crate::diagnostic::Result;
 use crate::eval::{LineState, Resolution};
 use crate::expr::Expr;
-use crate::integrate::{Points, Sobol, reach};
+use crate::integrate::{Draws, Points, reach};
 
 /// The most rows in one rule.
 const MOST_ROWS: usize = 3_000_000;
@@ -48,11 +48,17 @@ impl Rule<'_> {
     /// The rows of a grid, or none if they would be too many. On a surface, the weights are those of
     /// the law times Dirac's delta of the switch.
     pub(super) fn rows(&self, grid: &Grid, surface: Option<&Surface>) -> Result<Option<Rows>> {
-        let count =
-            grid.sampling.as_ref().map_or(1, |(sequences, points)| sequences.len() * points);
+        let draws = match &grid.sampling {
+            Some((sequences, points)) => {
+                let sampled: Vec<bool> =
+                    (0..self.steps.len()).map(|index| self.is_sampled(index)).collect();
+                Draws::new(self.world.seed, sequences.clone(), *points, &sampled)
+            }
+            None => Draws { scores: vec![], weights: vec![1.0] },
+        };
         let mut rows = Rows {
-            weights: vec![1.0 / count as f64; count],
-            draws: (0..count).collect(),
+            weights: draws.weights.clone(),
+            draws: (0..draws.weights.len()).collect(),
             ..Rows::default()
         };
         let floor = (-grid.levels.iter().map(|r| reach(r.level)).fold(60.0, f64::max) - 12.0).exp();
@@ -97,12 +103,8 @@ impl Rule<'_> {
             }
             let (mut kept, mut points, mut weights) = (vec![], Points::default(), vec![]);
             for (row, (&group, &weight)) in groups.iter().zip(&rows.weights).enumerate() {
-                let uniform = sampling.map(|(sequences, length)| {
-                    let seed = (self.world.seed as u32)
-                        .wrapping_mul(7919)
-                        .wrapping_add(sequences.start + (rows.draws[row] / length) as u32);
-                    Sobol { seed }.coordinate(rows.draws[row] % length, index)
-                });
+                let score =
+                    draws.scores.get(index).and_then(|scores| scores.get(rows.draws[row])).copied();
                 // Far out, a rule can break down by overflow, or by a mean so large that it swallows the spread.
                 let is_broken =
                     matches!(branches[group].0, Branch::Broken(_)) && weight <= NEGLIGIBLE;
@@ -118,14 +120,13 @@ impl Rule<'_> {
                         kept.push(row);
                     }
                 };
-                match (&branches[group].0, uniform.filter(|_| crossing.is_none())) {
+                match (&branches[group].0, score.filter(|_| crossing.is_none())) {
                     (Branch::Broken(error), _) => return Err(error.clone()),
-                    (Branch::Normal(mean, sd), Some(uniform)) => {
-                        add(*mean, sd * xsf::ndtri(uniform), 0.0, 1.0)
-                    }
-                    (Branch::Nodes(nodes, cumulative), Some(uniform)) => {
+                    (Branch::Normal(mean, sd), Some(score)) => add(*mean, sd * score, 0.0, 1.0),
+                    (Branch::Nodes(nodes, cumulative), Some(score)) => {
+                        let share = xsf::ndtr(score);
                         let node =
-                            cumulative.partition_point(|&mass| mass < uniform).min(nodes.len() - 1);
+                            cumulative.partition_point(|&mass| mass < share).min(nodes.len() - 1);
                         add(nodes.anchor[node], nodes.offset[node], nodes.log_offset[node], 1.0);
                     }
                     (Branch::Nodes(nodes, shares), None) => {

@@ -173,7 +173,11 @@ impl Step {
                 .flat_map(|later| later.set.ends())
                 .any(|end| end.contains(&stage.variable)),
         })?;
-        Ok(Self { line, parents, guards: Program::new(&anchor(&guards, &anchored), &inputs, &[])? })
+        Ok(Self {
+            line: line.without_laplace(),
+            parents,
+            guards: Program::new(&anchor(&guards, &anchored), &inputs, &[])?,
+        })
     }
 
     pub fn inputs(&self, rows: &Rows, row: usize) -> Vec<f64> {

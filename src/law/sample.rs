@@ -84,8 +84,10 @@ impl<'r> Sample<'r> {
         pairs: &[Pair],
     ) -> Result<Sums> {
         let (world, parameters) = (self.world(), self.world().parameters());
-        if self.grid.sampling.is_some() && !scalars.is_empty() {
-            // A sample is too many rows for dual numbers.
+        // A sample is too many rows for dual numbers, and other integrals in each row can share their nodes.
+        let is_shared = exprs.iter().any(Expr::has_row_integrals)
+            && scalars.iter().any(Expr::has_row_integrals);
+        if !scalars.is_empty() && (self.grid.sampling.is_some() || is_shared) {
             let slopes = scalars
                 .iter()
                 .flat_map(|scalar| parameters.iter().map(|parameter| scalar.derivative(parameter)));
@@ -161,7 +163,8 @@ impl<'r> Sample<'r> {
         Ok(sums)
     }
 
-    /// The columns and weights once rows that `anchored` cannot tell apart are one row.
+    /// The columns and weights once rows that `anchored` cannot tell apart are one row, and
+    /// negligible ones are gone.
     fn merged(&self, anchored: &[Expr]) -> (Vec<Vec<f64>>, Vec<f64>) {
         let used = Expr::concat(anchored.to_vec()).variables();
         let names = self.rule.variables.iter().flat_map(|variable| &variable.columns);
@@ -173,6 +176,8 @@ impl<'r> Sample<'r> {
         let (firsts, groups) = distinct(&keys, self.weights().len());
         let mut weights = vec![0.0; firsts.len()];
         groups.iter().zip(self.weights()).for_each(|(&group, weight)| weights[group] += weight);
+        let (firsts, weights): (Vec<usize>, Vec<f64>) =
+            firsts.into_iter().zip(weights).filter(|row| row.1 > NEGLIGIBLE).unzip();
         (
             self.rows
                 .columns

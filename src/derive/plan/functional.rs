@@ -51,8 +51,8 @@ pub fn corrected(builder: &mut Builder, moment: &Expr, definers: &[Definer]) -> 
         let function = &call.callee()?.name;
         if moment.contains_call(function) {
             (!has_moving_jumps(&moment)).then_some(())?;
-            let representer =
-                representer(builder, &moment, call, &-restriction.expr.derivative(call))?;
+            let slope = builder.simplify(&-restriction.expr.derivative(call));
+            let representer = representer(builder, &moment, call, &slope)?;
             moment = &moment
                 + match representer.as_binary(Binary::Div) {
                     Some((top, bottom)) => top * &restriction.expr / bottom,

@@ -61,7 +61,7 @@ fn project(
     let is_pointwise = |call: &Expr| {
         !call.has(Role::Local) && !outcomes.iter().any(|outcome| call.contains(outcome))
     };
-    (calls.iter().all(is_pointwise) && !has_moving_jumps(term)).then_some(())?;
+    calls.iter().all(is_pointwise).then_some(())?;
 
     let scores = builder.slopes(term);
     let mut left = scores.clone();
