@@ -78,6 +78,16 @@ impl Spectrum {
     }
 }
 
+/// Whether every eigenvalue of a balanced matrix has a real part above -1e-8. If so, the powers of
+/// Cayley's transform vanish. Schur's method need not end on the identity up to rounding.
+pub fn has_positive_spectrum(matrix: &Matrix) -> bool {
+    let shifted = |by: f64| matrix + Matrix::identity(matrix.nrows(), matrix.nrows()) * by;
+    shifted(1.0 + 1e-8).try_inverse().is_some_and(|inverse| {
+        let power = (0..48).fold(shifted(1e-8 - 1.0) * inverse, |power, _| &power * &power);
+        power.iter().all(|x| x.abs() < 1e-100)
+    })
+}
+
 /// A matrix as a list of rows, as results give them.
 pub fn rows(matrix: &Matrix) -> Vec<Vec<f64>> {
     matrix.row_iter().map(|row| row.iter().map(|entry| entry + 0.0).collect()).collect()

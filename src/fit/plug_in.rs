@@ -7,7 +7,7 @@ use super::{Vcov, blocks, explain, joint, smooth};
 use crate::diagnostic::{Error, Result, name_list};
 use crate::eval::{Summand, System, channels, differentiators, gradient};
 use crate::expr::{Expr, Role, Set};
-use crate::linalg::{Matrix, Vector};
+use crate::linalg::{Matrix, Vector, has_positive_spectrum};
 use crate::model::Form;
 use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, Sums, find_root};
 
@@ -36,13 +36,7 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
         let balanced = slopes.map_with_location(|i, j, x| {
             x * problem.deviations[domain.free[j]] / problem.deviations[domain.free[i]]
         });
-        // The powers of Cayley's transform vanish if every eigenvalue has a real part above -1e-8.
-        // Schur's method need not end on a matrix that is the identity up to rounding.
-        let shifted = |by: f64| &balanced + Matrix::identity(slopes.nrows(), slopes.nrows()) * by;
-        shifted(1.0 + 1e-8).try_inverse().is_some_and(|inverse| {
-            let power = (0..48).fold(shifted(1e-8 - 1.0) * inverse, |power, _| &power * &power);
-            power.iter().all(|x| x.abs() < 1e-100)
-        })
+        has_positive_spectrum(&balanced)
     };
     if solution.stop != Stop::Solved || !is_genuine(&solution.sums) {
         let joint = explain::values(task, &consistent.point, &task.given);

@@ -3,6 +3,8 @@
 //! `forust-ml` bins the columns and grows each tree. The folds add trees together, and keep as many
 //! as minimise the held-out loss.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use forust_ml::binning::{BinnedData, bin_matrix};
 use forust_ml::data::Matrix;
 use forust_ml::gradientbooster::GrowPolicy;
@@ -14,6 +16,7 @@ use rayon::prelude::*;
 use super::{Folds, Loss};
 
 const MOST_TREES: usize = 400;
+const MOST_CUTS: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -102,6 +105,25 @@ impl Forest {
         };
         folds.of_row.par_iter().enumerate().with_min_len(512).map(of_row).collect()
     }
+}
+
+/// The columns and values at which the trees gain most, among those that several folds found.
+pub fn best_cuts<'f>(forests: impl Iterator<Item = &'f Forest>) -> Vec<(usize, f64)> {
+    let mut tally: BTreeMap<(usize, u64), (f32, BTreeSet<usize>)> = BTreeMap::new();
+    for (fold, trees) in forests.flat_map(|forest| forest.0.iter().enumerate()) {
+        for node in trees.iter().flat_map(|tree| &tree.0.nodes).filter(|node| !node.is_leaf) {
+            let (gain, folds) =
+                tally.entry((node.split_feature, node.split_value.to_bits())).or_default();
+            *gain += node.split_gain;
+            folds.insert(fold);
+        }
+    }
+    let mut cuts: Vec<_> = tally.into_iter().filter(|cut| cut.1.1.len() > 1).collect();
+    cuts.sort_by(|a, b| b.1.0.total_cmp(&a.1.0));
+    cuts.iter()
+        .take(MOST_CUTS)
+        .map(|((column, bits), _)| (*column, f64::from_bits(*bits)))
+        .collect()
 }
 
 fn leaf(tree: &Tree, columns: &[Vec<f64>], row: usize) -> f64 {

@@ -21,11 +21,13 @@ pub struct Dictionary {
     pub features: Vec<Feature>,
 }
 
-/// The factors of one column: its splines, and then its plain line.
+/// The factors of one column: its splines, its plain line, and its steps.
 struct Factors {
     splines: Option<(Spline, usize)>,
     /// The centre and the scale.
     line: Option<(f64, f64)>,
+    /// Where each step rises.
+    cuts: Vec<f64>,
 }
 
 /// Pairs of a column and a level from 1, with their complexity.
@@ -33,15 +35,18 @@ type Product = (Vec<(usize, usize)>, f64);
 
 impl Dictionary {
     pub fn linear(columns: &[Vec<f64>]) -> Self {
-        let columns: Vec<Factors> =
-            columns.iter().map(|column| Factors { splines: None, line: line(column) }).collect();
+        let columns: Vec<Factors> = columns
+            .iter()
+            .map(|column| Factors { splines: None, line: line(column), cuts: vec![] })
+            .collect();
         let count = columns.iter().filter(|factors| factors.line.is_some()).count();
         let features = (0..count).map(|k| Feature { factors: vec![k], penalty: 0.0 }).collect();
         Self { columns, features }
     }
 
     /// Where not all products fit, those of the columns that come first in `favoured` do.
-    pub fn splines(columns: &[Vec<f64>], favoured: &[usize]) -> Self {
+    /// `cuts` are columns, each with a value at which the function may jump.
+    pub fn splines(columns: &[Vec<f64>], favoured: &[usize], cuts: &[(usize, f64)]) -> Self {
         let rows = columns.first().map_or(0, Vec::len);
         let levels = ((1.5 * (rows as f64).powf(0.25)) as usize).clamp(3, MOST_LEVELS);
         let splines: Vec<Spline> = columns.par_iter().map(|x| Spline::new(x, levels)).collect();
@@ -55,12 +60,22 @@ impl Dictionary {
             used[column] = used[column].max(level);
         }
         let (mut all, mut firsts, mut features, mut count) = (vec![], vec![], vec![], 0);
-        for ((spline, used), column) in splines.into_iter().zip(used).zip(columns) {
-            let line = line(column).filter(|_| spline.clamps);
+        let mut steps = vec![];
+        for (j, (spline, used)) in splines.into_iter().zip(used).enumerate() {
+            let line = line(&columns[j]).filter(|_| spline.clamps);
             firsts.push(count);
             features.extend(line.map(|_| Feature { factors: vec![count + used], penalty: 1.0 }));
             count += used + usize::from(line.is_some());
-            all.push(Factors { splines: Some((spline, used)), line });
+            let cuts: Vec<f64> = cuts.iter().filter(|cut| cut.0 == j).map(|cut| cut.1).collect();
+            steps.extend((count..count + cuts.len()).map(|factor| (j, factor)));
+            count += cuts.len();
+            all.push(Factors { splines: Some((spline, used)), line, cuts });
+        }
+        for (k, &(column, step)) in steps.iter().enumerate() {
+            features.push(Feature { factors: vec![step], penalty: 0.7 });
+            let others = steps[..k].iter().filter(|other| other.0 != column);
+            features
+                .extend(others.map(|other| Feature { factors: vec![other.1, step], penalty: 1.4 }));
         }
         features.extend(products.iter().map(|(parts, complexity)| Feature {
             factors: parts.iter().map(|&(column, level)| firsts[column] + level - 1).collect(),
@@ -85,6 +100,9 @@ impl Dictionary {
             if let Some((centre, scale)) = factors.line {
                 out.extend(points().map(|x| (x - centre) / scale));
             }
+            for &cut in &factors.cuts {
+                out.extend(points().map(|x| f64::from(x >= cut)));
+            }
         }
         out
     }
@@ -102,7 +120,9 @@ impl Dictionary {
 
 impl Factors {
     fn count(&self) -> usize {
-        self.splines.as_ref().map_or(0, |splines| splines.1) + usize::from(self.line.is_some())
+        self.splines.as_ref().map_or(0, |splines| splines.1)
+            + usize::from(self.line.is_some())
+            + self.cuts.len()
     }
 }
 

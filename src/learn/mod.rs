@@ -1,8 +1,8 @@
 //! Columns and a loss in, a cross-fitted [`Predictor`] out. Nothing here knows of models.
 //!
 //! A predictor holds one function for each fold, learned on the other folds, and predicts each row
-//! with the function that has not seen it. The few tuning numbers (the penalty, the number of trees
-//! and the shares of the learners) are common to the folds, and minimise the held-out loss.
+//! with the function that has not seen it. The few tuning choices (the penalty, the number of
+//! trees, the cuts that the lasso is offered and the learners' shares) are common to the folds.
 
 mod boost;
 mod design;
@@ -24,8 +24,7 @@ pub use race::{Predictor, Space};
 pub const MOST_COLUMNS: usize = 2000;
 
 /// How an unknown function is learned.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Learner {
     /// Race the others, and combine the best by held-out loss

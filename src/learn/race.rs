@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::boost::{Bins, Forest, Style};
+use super::boost::{Bins, Forest, Style, best_cuts};
 use super::design::Design;
 use super::dictionary::Dictionary;
 use super::regression::Regression;
@@ -37,7 +37,7 @@ pub struct Predictor {
 
 /// A regression or the constant, plus trees.
 struct Candidate {
-    learner: Learner,
+    name: &'static str,
     regression: Option<Regression>,
     forest: Option<Forest>,
     held_out: Vec<f64>,
@@ -94,22 +94,43 @@ impl Race<'_> {
         let design = space.lines.get_or_init(|| space.design(Dictionary::linear(&space.columns)));
         let fit = Regression::unpenalised(design, self.loss, self.constant);
         let held_out = fit.predict(None);
-        Candidate { learner: Learner::Linear, regression: Some(fit), forest: None, held_out }
+        Candidate { name: "linear", regression: Some(fit), forest: None, held_out }
     }
 
     fn lasso(&self) -> Candidate {
         let (space, count) = (self.space, self.space.columns.len());
-        let mut favoured: Vec<usize> = (0..count).collect();
-        let design =
-            |favoured: &[usize]| space.design(Dictionary::splines(&space.columns, favoured));
-        let first = space.splines.get_or_init(|| design(&favoured));
-        let (mut fit, mut held_out) = Regression::lasso(first, self.loss, self.constant);
-        if Dictionary::is_crowded(count) {
-            let strengths = fit.strengths(count);
+        let in_order: Vec<usize> = (0..count).collect();
+        let design = space
+            .splines
+            .get_or_init(|| space.design(Dictionary::splines(&space.columns, &in_order, &[])));
+        let first = self.lasso_on(design, "lasso");
+        if Dictionary::is_crowded(count) { self.lasso_after(&first, &[], "lasso") } else { first }
+    }
+
+    /// The lasso again, with steps at `cuts` and favouring the columns that mattered to the `first`.
+    fn lasso_after(
+        &self,
+        first: &Candidate,
+        cuts: &[(usize, f64)],
+        name: &'static str,
+    ) -> Candidate {
+        let columns = &self.space.columns;
+        let mut favoured: Vec<usize> = (0..columns.len()).collect();
+        if let Some(strengths) = first.regression.as_ref().map(|fit| fit.strengths(columns.len())) {
             favoured.sort_by(|&a, &b| strengths[b].total_cmp(&strengths[a]));
-            (fit, held_out) = Regression::lasso(&design(&favoured), self.loss, self.constant);
         }
-        Candidate { learner: Learner::Lasso, regression: Some(fit), forest: None, held_out }
+        self.lasso_on(&self.space.design(Dictionary::splines(columns, &favoured, cuts)), name)
+    }
+
+    fn lasso_on(&self, design: &Arc<Design>, name: &'static str) -> Candidate {
+        let (fit, held_out) = Regression::lasso(design, self.loss, self.constant);
+        Candidate { name, regression: Some(fit), forest: None, held_out }
+    }
+
+    /// By how many standard errors some predictions beat others, on some rows.
+    fn lead(&self, new: &[f64], old: &[f64], rows: impl Iterator<Item = usize>) -> f64 {
+        let [new, old] = [new, old].map(|own| self.loss.terms(own).value);
+        evidence(&rows.map(|row| old[row] - new[row]).collect::<Vec<_>>())
     }
 
     fn styles(&self) -> [Style; 2] {
@@ -131,7 +152,8 @@ impl Race<'_> {
             let below = base.map_or(&flat, |base| &base.held_out);
             held_out.iter_mut().zip(below).for_each(|(sum, below)| *sum += below);
             let (regression, forest) = (regression.cloned(), Some(forest));
-            Some(Candidate { learner: Learner::Boosting, regression, forest, held_out })
+            let name = if base.is_some() { "boosted lasso" } else { "boosting" };
+            Some(Candidate { name, regression, forest, held_out })
         };
         styles.iter().filter_map(grow).collect()
     }
@@ -148,8 +170,7 @@ impl Race<'_> {
         } else {
             let first = &space.folds.rows[0];
             let beats = |trial: &Candidate, holder: &Candidate| {
-                let [new, old] = [trial, holder].map(|own| self.loss.terms(&own.held_out).value);
-                evidence(&first.iter().map(|&row| old[row] - new[row]).collect::<Vec<_>>()) > 1.0
+                self.lead(&trial.held_out, &holder.held_out, first.iter().copied()) > 1.0
             };
             let trial = self.trees(Some(&lasso), 1, &[gentle]);
             // Where trees find nothing that the lasso missed, they would not beat it alone.
@@ -162,7 +183,16 @@ impl Race<'_> {
                 }
             }
         }
-        std::iter::once(lasso).chain(others).collect()
+        let mut all: Vec<Candidate> = std::iter::once(lasso).chain(others).collect();
+        // Trees find where a function jumps, and the lasso measures the jumps without shrinking them.
+        let cuts = best_cuts(all.iter().filter_map(|own| own.forest.as_ref()));
+        if !cuts.is_empty() {
+            let blend = self.blend(self.shares(&all).into_iter().zip(&all));
+            if self.lead(&blend, &all[0].held_out, 0..space.rows()) > 1.0 {
+                all.push(self.lasso_after(&all[0], &cuts, "lasso with steps"));
+            }
+        }
+        all
     }
 
     fn blend<'c>(&self, parts: impl Iterator<Item = (f64, &'c Candidate)>) -> Vec<f64> {
@@ -240,13 +270,15 @@ impl Predictor {
     }
 
     /// The learners that take part, each with its share of the whole, the largest first.
-    pub fn shares(&self) -> Vec<(Learner, f64)> {
+    pub fn shares(&self) -> Vec<(&'static str, f64)> {
         let whole: f64 = self.parts.iter().map(|part| part.0).sum();
-        let share = |learner: Learner| {
-            let own = self.parts.iter().filter(|part| part.1.learner == learner);
-            (learner, own.map(|part| part.0 / whole).sum::<f64>())
+        let share = |name: &'static str| {
+            let own = self.parts.iter().filter(|part| part.1.name == name);
+            (name, own.map(|part| part.0 / whole).sum::<f64>())
         };
-        let mut shares = [Learner::Linear, Learner::Lasso, Learner::Boosting].map(share).to_vec();
+        let mut shares = ["linear", "lasso", "boosting", "boosted lasso", "lasso with steps"]
+            .map(share)
+            .to_vec();
         shares.retain(|share| share.1 > 0.0);
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares

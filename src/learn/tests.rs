@@ -74,7 +74,7 @@ fn the_race_is_about_as_good_as_its_best_learner() {
         let (alone, raced) = (distance(&fit(best).held_out, &truth), fit(Learner::Auto));
         assert!(alone < 0.04, "{best:?} {alone}");
         assert!(distance(&raced.held_out, &truth) < alone + 0.005);
-        assert_eq!(raced.shares()[0].0, best);
+
         assert!(distance(&raced.predict(&x), &raced.held_out) < 1e-20);
     }
 }

@@ -44,9 +44,9 @@ pub fn nuisances(f: &mut fmt::Formatter, fit: &CrossFit) -> fmt::Result {
 
 fn cells(own: &NuisanceFit) -> Vec<String> {
     let shown: Vec<_> = own.learners.iter().filter(|part| part.1 >= 0.005).collect();
-    let named = shown.iter().map(|(learner, share)| match format!("{learner:?}").to_lowercase() {
-        name if shown.len() == 1 => name,
-        name => format!("{name} {:.0}%", 100.0 * share),
+    let named = shown.iter().map(|(name, share)| match shown.len() {
+        1 => name.to_string(),
+        _ => format!("{name} {:.0}%", 100.0 * share),
     });
     let learners =
         if shown.is_empty() { "constant".into() } else { named.collect::<Vec<_>>().join(", ") };

@@ -93,7 +93,7 @@ pub fn named(lowering: &Lowering, item: &Learned, earlier: &[Learned]) -> Result
         }
         Loss::Mean { target } => {
             let target = through_iterated_mean(item, target, earlier);
-            let mean = lowering.scalar(&observable(lowering.task.instance.model, target))?;
+            let mean = lowering.scalar(target)?;
             let slope = weight.select(&weight * (&name - mean), 0.0);
             (Goal::Slope { slope, value: None }, format!("{weighted}E[{target} | {given}]"))
         }
@@ -135,12 +135,11 @@ fn through_iterated_mean<'e>(item: &Learned, target: &'e Expr, earlier: &'e [Lea
     }
 }
 
-/// A working value for a function of a latent variable. It depends on the outcomes only through
-/// their sufficient statistic, as any value must that keeps a conditional score unbiased.
-fn observable(model: &Model, target: &Expr) -> Expr {
-    let Some(latent) = model.free_latents().find(|z| target.contains(&z.expr)) else {
-        return target.clone();
-    };
+/// For the mean of a function of a latent variable, a working value. It depends on the outcomes only
+/// through their sufficient statistic, and any value that does keeps a conditional score unbiased.
+pub fn working_value(model: &Model, item: &Learned) -> Option<Expr> {
+    let Loss::Mean { target } = &item.goal else { return None };
+    let latent = model.free_latents().find(|z| target.contains(&z.expr))?;
     let (z, joint) =
         (&latent.expr, model.factors.iter().map(|own| model.log_factor(own)).sum::<Expr>());
     match &latent.set {
@@ -148,12 +147,12 @@ fn observable(model: &Model, target: &Expr) -> Expr {
             let is_unbounded = set.0.iter().any(|piece| piece.kind != PieceKind::Point);
             let prior =
                 if is_unbounded { -z.pow(2.0).apply(Unary::Log1p) * 2.0 } else { 0.0.into() };
-            target.mean_over(z, set, &(joint + prior))
+            Some(target.mean_over(z, set, &(joint + prior)))
         }
         // One Newton step towards the likeliest value, which for normal errors reaches it.
         _ => {
             let slope = joint.stable().derivative(z);
-            target.replace(z, (-&slope / slope.derivative(z)).replace(z, 0.0))
+            Some(target.replace(z, (-&slope / slope.derivative(z)).replace(z, 0.0)))
         }
     }
 }

@@ -40,10 +40,14 @@ impl Suspect {
             is_separated(rows().map(|row| (guess(row), side(row) == Some(1))))
         } else {
             // A learner's error gathers at the jumps and in the tails, where noise is everywhere.
-            let is_tiny = |&row: &usize| {
-                (target(row) - predictor.held_out[row]).powi(2) < 2e-3 * predictor.constant_loss
+            let share_below = |bound: f64| {
+                let is_below =
+                    |&row: &usize| (target(row) - predictor.held_out[row]).powi(2) < 2.0 * bound;
+                rows().filter(is_below).count() as f64 / rows().count() as f64
             };
-            share < 5e-4 || share < 0.05 && 5 * rows().filter(is_tiny).count() > 4 * rows().count()
+            share < 5e-4
+                || share < 0.05 && share_below(1e-3 * predictor.constant_loss) > 0.8
+                || share < 0.01 && share_below(0.2 * predictor.loss) > 0.5
         };
         is_exact.then(|| Self { label: label.into(), predictor: predictor.clone() })
     }
@@ -143,7 +147,11 @@ fn require_support(label: &str, sorted: &[(f64, bool)], wanted: bool, found: usi
         strays += usize::from(outcome(k) == wanted);
         run = if strays * 1000 * count <= (k + 1) * found { k + 1 } else { run };
     }
-    let is_sizeable = 100 * run >= 3 * count && run * found >= 40 * count;
+    // A chance that only dwindles leaves a run too, but one that does not end abruptly.
+    let next = (run..count.min(2 * run)).filter(|&k| outcome(k) == wanted).count();
+    let is_abrupt = next >= 20 && 10 * next * count >= run * found;
+    let is_sizeable =
+        run * found >= 40 * count && (4 * run >= count || is_abrupt && 100 * run >= 2 * count);
     if found < 2 || is_sizeable || others >= 10 && 10 * run >= 9 * others {
         let (value, run) = (u8::from(!wanted), if found < 2 { others } else { run });
         return Err(Error::refusal(format!(

@@ -9,7 +9,7 @@ use crate::derive::plan::{Plan, Structure, Weights, entries, plan};
 use crate::derive::proof::prove;
 use crate::derive::{Learned, calls_of, has_moving_jumps};
 use crate::diagnostic::{Error, Result, name_list};
-use crate::expr::{Expr, Op, Range, Real, Role, Symbol, Unary};
+use crate::expr::{Expr, Op, Range, Real, Rewriter, Role, Symbol, Unary};
 use crate::model::Kind;
 
 pub struct Recipe {
@@ -286,8 +286,11 @@ impl Recipe {
         learned: &[Learned],
     ) -> Result<std::result::Result<Self, String>> {
         let model = lowering.task.instance.model;
-        let equations =
-            stated.iter().map(|expr| lowering.scalar(expr)).collect::<Result<Vec<_>>>()?;
+        let working =
+            |item: &Learned| Some((item.name.clone(), define::working_value(model, item)?));
+        let mut working = Rewriter::replacing(learned.iter().filter_map(working));
+        let equations = stated.iter().map(|expr| lowering.scalar(&working.substitute(expr)));
+        let equations = equations.collect::<Result<Vec<_>>>()?;
         let mut all = define::declared(lowering)?;
         for (position, item) in learned.iter().enumerate() {
             all.push(define::named(lowering, item, &learned[..position])?);

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use crate::diagnostic::significant;
-use crate::learn::Learner;
 
 /// How the unknown functions were learned. With repeats, the figures are those of the first.
 #[derive(Clone, Debug, Serialize)]
@@ -30,7 +29,7 @@ pub struct NuisanceFit {
     /// What it is, if the model does not declare it.
     pub meaning: Option<String>,
     /// Each with its share. There is none if a constant did best.
-    pub learners: Vec<(Learner, f64)>,
+    pub learners: Vec<(&'static str, f64)>,
     /// Twice the mean held-out loss: for a regression the mean squared error, and for a
     /// probability the deviance.
     pub loss: f64,

@@ -16,7 +16,7 @@ use crate::diagnostic::{Error, Result};
 use crate::eval::{Block, Summand, System, channels, differentiators};
 use crate::expr::{Expr, stabilise};
 use crate::learn::{Learner, Predictor};
-use crate::linalg::Matrix;
+use crate::linalg::{Matrix, has_positive_spectrum};
 use crate::solve::{Domain, Effort, Linearised, Problem, Stop, find_root};
 
 /// Preliminary values within so many standard errors of the root are near enough.
@@ -156,8 +156,7 @@ fn slopes_down(task: &Task, system: &System, estimator: &Estimator) -> bool {
     let size = |k: usize| slopes[(k, k)].abs().sqrt().max(f64::MIN_POSITIVE);
     let balanced =
         Matrix::from_fn(slopes.nrows(), slopes.ncols(), |i, j| slopes[(i, j)] / size(i) / size(j));
-    balanced.iter().all(|x| x.is_finite())
-        && balanced.complex_eigenvalues().iter().all(|value| value.re < 1e-8)
+    has_positive_spectrum(&-balanced)
 }
 
 /// Looks for a genuine root ever further from a spurious one, along the directions of its errors.

@@ -73,7 +73,7 @@ pub fn table(task: &Task, divisions: &[Arc<Folds>], runs: &[Solved]) -> String {
         _ = write!(text, "{}", source + 1);
         for (_, values) in &columns {
             text.push(',');
-            row.iter().for_each(|&row| _ = write!(text, "{:?}", values[row]));
+            row.iter().for_each(|&row| _ = write!(text, "{}", values[row]));
         }
         text.push('\n');
     }
