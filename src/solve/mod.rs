@@ -14,7 +14,7 @@ use crate::linalg::{Matrix, Vector};
 pub use domain::Domain;
 pub use linearised::Linearised;
 pub use minimise::minimise;
-pub use quadratic::invert_hessian;
+pub use quadratic::{invert_hessian, unscaled_directions};
 pub use root::find_root;
 
 /// Sums over the rows, at one value of the parameters.

@@ -136,6 +136,6 @@ pub fn invert_hessian(sums: &Sums, free: &[usize]) -> (Matrix, Matrix) {
 }
 
 /// Unit directions in scaled coordinates, cleared of rounding and in the parameters' own units.
-pub(super) fn unscaled_directions(directions: Matrix, scale: &Vector) -> Matrix {
+pub fn unscaled_directions(directions: Matrix, scale: &Vector) -> Matrix {
     directions.map_with_location(|i, _, x| if x.abs() < 1e-6 { 0.0 } else { x / scale[i] })
 }

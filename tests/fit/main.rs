@@ -4,6 +4,7 @@ mod options;
 mod real_data;
 mod refusals;
 mod starts;
+mod survival;
 
 use orthoscore::{Data, Error, Fit, FitOptions, Model};
 use rand::rngs::Xoshiro256PlusPlus as Rng;

@@ -33,6 +33,7 @@ use crate::linalg::Vector;
 use crate::{Data, Model, Timing};
 use given::Given;
 use nuisance::Memory;
+pub(super) use recipe::Link;
 use recipe::Recipe;
 pub use result::{CrossFit, Hausman, NuisanceFit, Overlap};
 use rounds::Solved;
