@@ -33,7 +33,7 @@ pub use data::{Column, Data};
 pub use derive::{Derivation, DeriveOptions, LawOptions};
 pub use diagnostic::{Error, ErrorKind, Result};
 pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
-pub use fit::{Estimate, EstimateRole, Fit, FitOptions, Overidentification, Vcov};
+pub use fit::{Estimate, EstimateRole, Fit, FitOptions, Overidentification, Ties, Vcov};
 pub use learn::Learner;
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use timing::Timing;

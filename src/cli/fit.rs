@@ -24,6 +24,9 @@ pub struct Arguments {
     /// How to estimate the covariance
     #[arg(long, value_enum, default_value = "sandwich")]
     vcov: Vcov,
+    /// How a partial likelihood treats tied events
+    #[arg(long, value_enum, default_value = "efron")]
+    ties: crate::Ties,
     /// The coverage of the intervals
     #[arg(long, default_value_t = FitOptions::default().level)]
     level: f64,
@@ -37,15 +40,17 @@ fn binding(text: &str) -> std::result::Result<(String, String), &'static str> {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
-    let Arguments { model, data, bind, given, equation, vcov, level, cross_fit } = arguments;
+    let Arguments { model, data, bind, given, equation, vcov, ties, level, cross_fit } = arguments;
     let (set, given, seed) = (common.settings(), given.join(","), common.seed);
     let start = Instant::now();
     let model = Model::load(model)?;
     let opening = Instant::now();
     let data = Data::open(data)?;
     let open_s = opening.elapsed().as_secs_f64();
-    let mut fit = model
-        .fit(&data, &FitOptions { bind, set, given, equation, vcov, level, seed, cross_fit })?;
+    let mut fit = model.fit(
+        &data,
+        &FitOptions { bind, set, given, equation, vcov, ties, level, seed, cross_fit },
+    )?;
     fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);
     common.show(&fit)
 }

@@ -10,6 +10,7 @@ mod crossfit;
 mod explain;
 mod frame;
 mod fuse;
+mod hazard;
 mod inference;
 mod items;
 mod joint;
@@ -27,6 +28,7 @@ use std::time::Instant;
 use crate::diagnostic::{Error, Result};
 use crate::{Data, Model, Timing};
 pub use crossfit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
+pub use hazard::Ties;
 pub use result::{Estimate, EstimateRole, Fit, Overidentification};
 use task::Task;
 
@@ -44,6 +46,8 @@ pub struct FitOptions {
     pub equation: Option<String>,
     /// How the covariance is estimated.
     pub vcov: Vcov,
+    /// How a partial likelihood treats tied events.
+    pub ties: Ties,
     /// The coverage of the intervals.
     pub level: f64,
     /// The seed of the extra starting values and of the folds.
@@ -54,8 +58,9 @@ pub struct FitOptions {
 
 impl Default for FitOptions {
     fn default() -> Self {
-        let (bind, set, given, equation, vcov, cross_fit) = Default::default();
-        Self { bind, set, given, equation, vcov, cross_fit, level: 0.95, seed: crate::DEFAULT_SEED }
+        let (bind, set, given, equation, vcov, ties, cross_fit) = Default::default();
+        let (level, seed) = (0.95, crate::DEFAULT_SEED);
+        Self { bind, set, given, equation, vcov, ties, cross_fit, level, seed }
     }
 }
 
@@ -94,7 +99,11 @@ impl Model {
             let error = Error::input(format!("the level {} is not between 0 and 1", options.level));
             return Err(error.help("write `--level 0.95` for 95% intervals"));
         }
-        if self.require_finite().is_err() {
+        if hazard::applies(self) {
+            crossfit::refuse_saving(options)?;
+            let fit = hazard::fit(self, data, options)?;
+            return Ok(Fit { timing: Timing::since(start, fit.timing.read_s), ..fit });
+        } else if self.require_finite().is_err() {
             return crossfit::fit(self, data, options);
         }
         crossfit::refuse_saving(options)?;
