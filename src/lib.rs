@@ -24,6 +24,7 @@ mod linalg;
 mod model;
 mod report;
 mod solve;
+mod study;
 mod syntax;
 mod timing;
 
@@ -36,6 +37,7 @@ pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use fit::{Estimate, EstimateRole, Fit, FitOptions, Overidentification, Ties, Vcov};
 pub use learn::Learner;
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
+pub use study::{Measured, Performance, Simulation, Study, StudyLine, StudyOptions};
 pub use timing::Timing;
 
 /// The seed of every random choice, unless another is given.

@@ -4,6 +4,7 @@ mod codegen;
 mod derive;
 mod fit;
 mod models;
+mod study;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -34,6 +35,10 @@ enum Command {
     Fit(fit::Arguments),
     /// Generate a standalone solver in Rust, C, Python or R
     Codegen(codegen::Arguments),
+    /// Draw a sample from a truth, as CSV
+    Simulate(study::SimulateArguments),
+    /// Measure the bias, spread, coverage and efficiency of each estimator by simulation
+    Study(study::StudyArguments),
     /// List the built-in models, or print one to start from
     Models(models::Arguments),
 }
@@ -116,6 +121,8 @@ fn dispatch(command: Command, common: &Common) -> Result<Output> {
         Command::Check(arguments) => derive::check(arguments, common),
         Command::Fit(arguments) => fit::run(arguments, common),
         Command::Codegen(arguments) => codegen::run(arguments, common),
+        Command::Simulate(arguments) => study::simulate(arguments, common),
+        Command::Study(arguments) => study::study(arguments, common),
         Command::Models(arguments) => models::run(arguments, common),
     }
 }

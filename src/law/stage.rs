@@ -55,7 +55,7 @@ impl World<'_> {
         Ok(stages)
     }
 
-    fn factors(&self, wanted: &[Expr]) -> Result<Vec<Factor>> {
+    pub fn factors(&self, wanted: &[Expr]) -> Result<Vec<Factor>> {
         let stated = self.model_factors();
         let mut open = vec![];
         for law in self.open_laws.iter().filter(|law| law.variables[0] != Model::censoring()) {
@@ -114,7 +114,7 @@ impl World<'_> {
         self.model().condition(variable).map(|condition| self.instance.scalar(condition))
     }
 
-    fn censoring(&self) -> Option<&Factor> {
+    pub fn censoring(&self) -> Option<&Factor> {
         self.open_laws.iter().find(|law| law.variables[0] == Model::censoring())
     }
 
@@ -198,7 +198,7 @@ impl World<'_> {
     }
 
     /// Each variable of a joint density gets its marginal law given the earlier ones.
-    fn factor_stages(&self, factor: &Factor) -> Result<Vec<Stage>> {
+    pub fn factor_stages(&self, factor: &Factor) -> Result<Vec<Stage>> {
         let (mut log_density, mut stages) = (factor.log_density.clone(), vec![]);
         let mut variables: Vec<(&Expr, &Set)> =
             factor.variables.iter().zip(&factor.supports).collect();
@@ -214,7 +214,7 @@ impl World<'_> {
     }
 
     /// The censoring time, whether the event comes before it, and if so when.
-    fn hazard_stages(&self, factor: &Factor, entry: Option<&Expr>) -> Result<Vec<Stage>> {
+    pub fn hazard_stages(&self, factor: &Factor, entry: Option<&Expr>) -> Result<Vec<Stage>> {
         let (time, event) = (&factor.variables[0], &factor.variables[1]);
         let start = entry.cloned().unwrap_or(0.0.into());
         let cumulative =

@@ -5,4 +5,5 @@ mod cross_fit;
 mod derivation;
 mod document;
 mod fit;
+mod study;
 mod table;

@@ -1,0 +1,105 @@
+//! A study as a table for each target, and a simulation as CSV.
+
+use std::fmt::{self, Write};
+
+use rayon::prelude::*;
+
+use super::table::table;
+use crate::diagnostic::{number, significant};
+use crate::{Measured, Simulation, Study, StudyLine};
+
+/// The rows that one thread writes at a time.
+const SHARE: usize = 4096;
+
+impl fmt::Display for Simulation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{}", self.names.join(","))?;
+        let count = self.columns.first().map_or(0, Vec::len);
+        let lines = |first: &usize| {
+            let mut text = String::new();
+            for row in *first..count.min(first + SHARE) {
+                for value in self.columns.iter().map(|column| column[row]) {
+                    match value {
+                        _ if value.is_nan() => text.push(','),
+                        _ if value.fract() == 0.0 && value.abs() < 1e15 => {
+                            write!(text, "{},", value as i64)?
+                        }
+                        _ => write!(text, "{value:?},")?,
+                    }
+                }
+                text.pop();
+                text.push('\n');
+            }
+            Ok(text)
+        };
+        for firsts in (0..count).step_by(SHARE).collect::<Vec<_>>().chunks(64) {
+            let parts: Result<Vec<String>, fmt::Error> = firsts.par_iter().map(lines).collect();
+            parts?.iter().try_for_each(|part| f.write_str(part))?;
+        }
+        Ok(())
+    }
+}
+
+/// The value to the second digit of its error, and the error in brackets.
+fn measured(figure: Option<Measured>, scale: f64) -> String {
+    let Some(Measured { value, error }) = figure else { return "-".into() };
+    let (value, error) = (value * scale, error * scale);
+    match 1.0 - error.log10().floor() {
+        _ if error == 0.0 => format!("{} (0)", significant(value, 4)),
+        places @ -4.0..=7.0 => format!("{value:.0$} ({error:.0$})", places.max(0.0) as usize),
+        _ => format!("{} ({})", significant(value, 3), significant(error, 2)),
+    }
+}
+
+impl fmt::Display for Study {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (replicates, n, level) = (self.replicates, self.n, number(100.0 * self.level));
+        writeln!(
+            f,
+            "{replicates} samples of {n} rows, with {level}% intervals. Monte Carlo errors are in brackets."
+        )?;
+        let has_errors = self.estimators.iter().any(|line| line.nuisance_error.is_some());
+        for (j, name) in self.targets.iter().enumerate() {
+            write!(f, "\n{name} = {}", number(self.truth[j]))?;
+            if let Some(least) = &self.least_spread {
+                write!(f, "; the bound allows a spread of {}", significant(least[j], 3))?;
+            }
+            writeln!(f)?;
+            let header = [
+                "Estimator",
+                "Error",
+                "Shift",
+                "Bias",
+                "Spread",
+                "Std. error",
+                "Coverage %",
+                "Efficiency",
+                "Failed",
+            ];
+            let mut rows = vec![header.map(String::from).to_vec()];
+            rows.extend(self.estimators.iter().map(|line| cells(line, j)));
+            if !has_errors {
+                rows.iter_mut().for_each(|row| _ = row.drain(1..3));
+            }
+            table(f, 2, 1, &rows)?;
+        }
+        let failures = self.estimators.iter().filter_map(|line| {
+            Some(format!("the first failure of `{}`: {}", line.name, line.first_failure.as_ref()?))
+        });
+        let mut notes: Vec<String> = failures.chain(self.notes.iter().cloned()).collect();
+        notes.dedup();
+        notes.iter().try_for_each(|note| write!(f, "\nNote: {note}.\n"))
+    }
+}
+
+fn cells(line: &StudyLine, target: usize) -> Vec<String> {
+    let own = &line.targets[target];
+    let mut cells = vec![line.name.clone(), line.nuisance_error.map(number).unwrap_or_default()];
+    cells.extend([own.shift, own.bias, own.spread, own.std_error].map(|own| measured(own, 1.0)));
+    cells.extend([
+        measured(own.coverage, 100.0),
+        measured(own.efficiency, 1.0),
+        line.failed.to_string(),
+    ]);
+    cells
+}
