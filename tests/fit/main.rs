@@ -3,6 +3,7 @@
 mod options;
 mod real_data;
 mod refusals;
+mod semiparametric;
 mod starts;
 mod survival;
 
