@@ -76,7 +76,7 @@ impl Model {
             Some(name) => vec![Some(self.equation(name)?)],
             None => self.equations.iter().map(Some).chain([None]).collect(),
         };
-        let world = options.law.world(self)?;
+        let world = options.law.essential_world(self)?;
         let system = System::new(&world)?;
         verify(&system)?;
         let efficient = system.efficient(system.tolerance(), &[])?;

@@ -14,8 +14,8 @@ const DIRECTIONS: usize = 5;
 pub enum Curvature {
     /// The second derivative in two nuisances.
     Product(String, String),
-    /// The mean when this nuisance alone is far off.
-    Wrong(String),
+    /// The mean when one nuisance alone is far off.
+    Wrong,
 }
 
 pub fn curvatures(
@@ -174,10 +174,10 @@ fn far_off(
         let pairs: Vec<(Expr, Expr)> = calls_of(name, components).into_iter().map(wrong).collect();
         errors.extend((!pairs.is_empty()).then(|| (name.clone(), pairs)));
     }
-    let mean = |(name, pairs): (String, Vec<(Expr, Expr)>)| {
+    let mean = |(_, pairs): (String, Vec<(Expr, Expr)>)| {
         let sums = sample.sums(Rewriter::replacing(pairs).substitute(&whole).parts(), &[])?;
         Ok((
-            Curvature::Wrong(name),
+            Curvature::Wrong,
             (0..components.len())
                 .map(|i| Quantity { value: sums.mean[i], scale: sums.scale(i) })
                 .collect(),

@@ -157,7 +157,7 @@ pub fn judge(
     let products = |trial: &'_ Trial| -> Vec<(String, Reading)> {
         let product = |(curvature, reading): &(Curvature, Reading)| match curvature {
             Curvature::Product(a, b) => Some((format!("{a}, {b}"), reading.clone())),
-            Curvature::Wrong(_) => None,
+            Curvature::Wrong => None,
         };
         trial.examination.curvatures.iter().filter_map(product).collect()
     };
@@ -205,7 +205,7 @@ pub fn judge(
             .examination
             .curvatures
             .iter()
-            .filter(|c| matches!(c.0, Curvature::Wrong(_)))
+            .filter(|c| matches!(c.0, Curvature::Wrong))
             .map(|c| c.1.finding)
             .collect()
     };

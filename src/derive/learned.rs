@@ -98,15 +98,47 @@ fn uses(name: &Expr, basis: &Basis, expr: &Expr) -> Vec<(Expr, Vec<Expr>)> {
     calls_of(&function.name, std::slice::from_ref(expr)).into_iter().map(at).collect()
 }
 
+/// A function that enters its functional at one point, as a ratio of two means, if the law gives
+/// those in closed form.
+fn exact_ratio(
+    sample: &Sample,
+    name: &Expr,
+    arguments: &[Expr],
+    weight: &Expr,
+    functional: &Expr,
+) -> Option<Expr> {
+    let [call] = &calls_of(&name.callee()?.name, std::slice::from_ref(functional))[..] else {
+        return None;
+    };
+    (call.op() == &Op::Call(name.callee()?.clone(), vec![0; arguments.len()])
+        && call.args() == arguments)
+        .then_some(())?;
+    let (world, parts) =
+        (sample.world(), World::unperturbed(&[functional.replace(call, 1.0), weight.clone()]));
+    let parts = world.with_numbers(&parts, &world.point).ok()?;
+    Some(
+        sample.rule.closed_mean(&parts[0], arguments)?
+            / sample.rule.closed_mean(&parts[1], arguments)?,
+    )
+}
+
 impl Fitted {
     /// Solves for each of `learned` in turn on the rows of `sample`.
     pub fn new(sample: &Sample, sieve: &Sieve, learned: &[Learned]) -> Result<Self> {
         let (world, mut fitted) = (sample.world(), Self::default());
         for item in learned {
             let arguments = item.arguments(world)?;
-            let basis = sieve.basis(sample, &arguments, sample.sieve_level)?;
             let (weight, functional) =
                 (fitted.scalar(world, &item.weight)?, fitted.scalar(world, &item.functional())?);
+            if let Some(exact) = exact_ratio(sample, &item.name, &arguments, &weight, &functional) {
+                fitted.functions.push((
+                    item.name.clone(),
+                    Basis::new(arguments, vec![exact]),
+                    f64::NEG_INFINITY,
+                ));
+                continue;
+            }
+            let basis = sieve.basis(sample, &arguments, sample.sieve_level)?;
             let uses = uses(&item.name, &basis, &functional);
             let at = |k: usize| {
                 Rewriter::replacing(

@@ -67,6 +67,13 @@ impl LawOptions {
         truth::complete(&mut world)?;
         Ok(world)
     }
+
+    /// The same, less what cannot change a bound or a verdict.
+    pub(crate) fn essential_world<'m>(&self, model: &'m Model) -> Result<World<'m>> {
+        let mut world = self.world(model)?;
+        truth::drop_idle_covariates(&mut world)?;
+        Ok(world)
+    }
 }
 
 /// What [`Model::derive`] is asked for.
@@ -94,7 +101,7 @@ impl Model {
     pub fn derive(&self, options: &DeriveOptions) -> Result<Derivation> {
         let start = Instant::now();
         let equation = options.equation.as_deref().map(|name| self.equation(name)).transpose()?;
-        let world = options.law.world(self)?;
+        let world = options.law.essential_world(self)?;
         let points = options
             .at
             .iter()
@@ -232,6 +239,7 @@ fn story(
             .collect(),
         tangents: system.unknowns.iter().map(tangent).collect(),
         has_covariates: world.open_laws.iter().any(|law| law.variables[0].has(Role::Observed)),
+        has_sieve: system.has_sieve(),
         is_constrained: efficient.projection.is_constrained,
         statistics: statistics.map(|(name, expr, _)| (name, expr)).collect(),
         formulas,

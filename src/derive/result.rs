@@ -62,6 +62,7 @@ pub(crate) struct Story {
     pub finite_nuisances: Vec<String>,
     pub tangents: Vec<Tangent>,
     pub has_covariates: bool,
+    pub has_sieve: bool,
     pub is_constrained: bool,
     pub formulas: Option<Formulas>,
     /// The new names of expressions that learned functions take as arguments.

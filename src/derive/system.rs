@@ -14,15 +14,10 @@ use crate::model::{Factor, Form};
 #[derive(Clone, Debug)]
 pub struct Residual {
     pub expr: Expr,
+    /// The size of its terms as stated, before they cancel.
+    pub magnitude: Expr,
     pub given: Vec<Expr>,
     pub span: Span,
-}
-
-impl Residual {
-    /// The size of its terms before they cancel.
-    pub fn magnitude(&self) -> Expr {
-        self.expr.terms().iter().map(|term| term.apply(Unary::Abs)).sum()
-    }
 }
 
 pub struct System<'w> {
@@ -62,10 +57,19 @@ impl<'w> System<'w> {
         let model = world.model();
         let mut residuals = vec![];
         for restriction in model.all_restrictions()? {
-            let given = World::unperturbed(&world.perturbed(&Expr::concat(restriction.given))?);
-            let residual =
-                |expr| Residual { expr, given: given.clone(), span: restriction.span.clone() };
-            residuals.extend(world.perturbed(&restriction.expr)?.into_iter().map(residual));
+            let given =
+                World::unperturbed(&world.perturbed(&Expr::concat(restriction.given.clone()))?);
+            let (reduced, stated) = (
+                world.perturbed(&model.reduced(&restriction))?,
+                world.perturbed(&restriction.expr)?,
+            );
+            let residual = |(expr, stated): (Expr, Expr)| Residual {
+                expr,
+                magnitude: stated.terms().iter().map(|term| term.apply(Unary::Abs)).sum(),
+                given: given.clone(),
+                span: restriction.span.clone(),
+            };
+            residuals.extend(reduced.into_iter().zip(stated).map(residual));
         }
         let (likelihood, latent_law) = super::latent::likelihood(world)?;
         let all: Vec<Expr> =
@@ -249,7 +253,7 @@ impl<'w> System<'w> {
         let (implied, instruments) = (self.implied_moments(sample)?, self.instruments(sample)?);
         exprs.extend(implied.iter().cloned().chain(self.restricted(&instruments)));
         let (parts, total) = (self.parts.len(), self.parts.len() * finite + exprs.len());
-        exprs.extend(self.residuals.iter().map(Residual::magnitude));
+        exprs.extend(self.residuals.iter().map(|residual| residual.magnitude.clone()));
         let sums = sample.sums_with_gradients(&self.parts, &exprs, &[(0..total, 0..total)])?;
 
         let score_count = if parts > 0 { width } else { 0 };

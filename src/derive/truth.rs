@@ -4,8 +4,10 @@ use super::learned::{Fitted, Learned, Loss};
 use super::system::System;
 use super::tangent::{Directions, calls_of};
 use crate::diagnostic::{Error, Result, number};
-use crate::expr::{Expr, Range, Role, Set, Symbol};
-use crate::law::{Goal, Quantity, Rule, Sample, Sieve, World, check_mass, glance, settle, typical};
+use crate::expr::{Expr, Op, Range, Role, Set, Symbol, nodes};
+use crate::law::{
+    Goal, Quantity, Rule, Sample, Sieve, World, check_mass, constant_law, glance, settle, typical,
+};
 use crate::linalg::{Matrix, Spectrum, Vector};
 use crate::model::{Definition, Kind, Variable};
 
@@ -44,6 +46,61 @@ pub fn complete(world: &mut World) -> Result<()> {
     solve_parameters(world, &solvable)
 }
 
+/// Makes a constant of each entry of a vector of covariates that only the unknown functions could
+/// use: it is independent of all else, so it cannot change a bound, and only swells every basis.
+pub fn drop_idle_covariates(world: &mut World) -> Result<()> {
+    let model = world.model();
+    let stated: Vec<Expr> = model
+        .assumptions()
+        .into_iter()
+        .chain(model.equations.iter().map(|e| e.expr.clone()))
+        .collect();
+    let passes_vectors_on = |call: &Expr| match (call.op(), model.declaration(call)) {
+        (Op::Call(_, orders), Some(function)) => {
+            let mut arguments = call.args().iter().zip(function.expr.args()).zip(orders);
+            arguments.all(|((given, own), &order)| {
+                own.shape().is_none() || given == own && order == 0 && own.symbol().is_some()
+            })
+        }
+        _ => true,
+    };
+    if model.is_finite()
+        || world.open_laws.len() <= 4
+        || !nodes(&stated, |_| true).iter().all(passes_vectors_on)
+    {
+        return Ok(());
+    }
+    let arguments = model
+        .with_role(Role::Function)
+        .flat_map(|f| f.expr.args().to_vec())
+        .filter(|argument| argument.shape().is_none());
+    let given = model
+        .restrictions
+        .iter()
+        .flat_map(|r| r.given.clone())
+        .filter(|given| given.symbol().is_none());
+    let mut used = World::unperturbed(&world.perturbed(&Expr::concat(
+        stated.iter().cloned().chain(arguments).chain(given).collect(),
+    ))?);
+    for stage in world.stages(&[])? {
+        let parts = Expr::concat(stage.set.ends().into_iter().chain([stage.log_density]).collect())
+            .variables();
+        used.extend(
+            parts
+                .iter()
+                .any(|v| *v != stage.variable)
+                .then(|| Expr::concat([parts, vec![stage.variable]].concat())),
+        );
+    }
+    let used = Expr::concat(used).variables();
+    for law in world.open_laws.iter_mut().filter(|law| {
+        matches!(law.variables[0].op(), Op::Index(_)) && !used.contains(&law.variables[0])
+    }) {
+        *law = constant_law(&law.variables[0], &typical(law.supports[0].range()).into(), &law.span);
+    }
+    Ok(())
+}
+
 fn check_masses(world: &World, stages: Vec<crate::law::Stage>) -> Result<()> {
     if !world.model().factors.iter().any(|factor| factor.needs_mass_check()) {
         return Ok(());
@@ -73,10 +130,8 @@ fn solve_function(world: &World, function: &Variable) -> Result<Option<Definitio
     let Some(symbol) = call.callee() else { return Ok(None) };
     let symbol =
         Symbol { name: format!("{} solved", symbol.name), serial: 2, ..(**symbol).clone() };
-    let name = Expr::make(
-        crate::expr::Op::Call(symbol.into(), vec![0; call.args().len()]),
-        call.args().to_vec(),
-    );
+    let name =
+        Expr::make(Op::Call(symbol.into(), vec![0; call.args().len()]), call.args().to_vec());
     let defines = |r: &crate::model::Restriction| {
         let is_pointwise = calls_of(&function.name, std::slice::from_ref(&r.expr))
             == [call.clone()]
@@ -207,7 +262,7 @@ pub fn verify(system: &System) -> Result<()> {
     }
     let evaluate = |sample: &Sample| {
         let instruments = system.instruments(sample)?;
-        let sizes = system.residuals.iter().map(super::system::Residual::magnitude);
+        let sizes = system.residuals.iter().map(|residual| residual.magnitude.clone());
         let sums = sample.sums(
             &system.restricted(&instruments).into_iter().chain(sizes).collect::<Vec<_>>(),
             &[],

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 /// Owen-scrambled Sobol points as standard normal scores.
@@ -17,7 +17,14 @@ impl Draws {
     /// The most points in one sequence.
     pub const LONGEST: usize = 1 << 16;
 
-    pub fn new(seed: u64, sequences: Range<u32>, length: usize, sampled: &[bool]) -> Self {
+    /// The first coordinate that has a share in `direction` is turned to lie along it.
+    pub fn new(
+        seed: u64,
+        sequences: Range<u32>,
+        length: usize,
+        sampled: &[bool],
+        direction: &[f64],
+    ) -> Self {
         let count = sequences.len() * length;
         let score = |dimension: u32, draw: usize| {
             let (table, sequence) =
@@ -38,13 +45,28 @@ impl Draws {
         let column =
             |dimension: u32| (0..count).map(|draw| score(dimension, draw)).collect::<Vec<f64>>();
         let columns: Vec<Vec<f64>> = (0..dimensions as u32).into_par_iter().map(column).collect();
-        let weights = calibrated(&DMatrix::from_vec(count, dimensions, columns.concat()));
-        let mut columns = columns.into_iter();
+        let direction = direction.iter().zip(sampled).filter(|pair| *pair.1).map(|pair| *pair.0);
+        let matrix = turned(
+            DMatrix::from_vec(count, dimensions, columns.concat()),
+            DVector::from_vec(direction.collect()),
+        );
+        let weights = calibrated(&matrix);
+        let mut columns = matrix.as_slice().chunks(count).map(<[f64]>::to_vec);
         let scores = sampled
             .iter()
             .map(|&is_sampled| is_sampled.then(|| columns.next()).flatten().unwrap_or_default());
         Self { scores: scores.collect(), weights }
     }
+}
+
+/// Householder's reflection of independent normal scores, which leaves their law as it was.
+fn turned(mut scores: DMatrix<f64>, direction: DVector<f64>) -> DMatrix<f64> {
+    if let Some(first) = direction.iter().position(|&share| share != 0.0) {
+        let mut mirror = direction.normalize();
+        mirror[first] += mirror[first].signum();
+        scores.ger(-2.0 / mirror.norm_squared(), &(&scores * &mirror), &mirror, 1.0);
+    }
+    scores
 }
 
 /// One step of calibration to the Hermite polynomials of degree one and two.

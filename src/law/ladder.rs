@@ -290,29 +290,30 @@ impl<'r, T> Ladder<'r, '_, T> {
             grid.sampling = Some((0..SEQUENCES, points));
             rung = self.rung(grid.clone(), level)?.unwrap_or(rung);
         }
-        let (mut shift, mut spread) =
-            (vec![0.0; rung.quantities.len()], vec![0.0; rung.quantities.len()]);
-        // Shorter sequences show the spread more cheaply. It is taken to shrink only as a random sample's would.
+        let mut gaps = vec![vec![]; rung.quantities.len()];
+        // Shorter sequences show the spread more cheaply. It is taken to shrink only as a random
+        // sample's would, and the bias that comes from fitting to the sample as one over its size.
         let shorter = growth.min(4);
         for sequence in 0..SEQUENCES {
             grid.sampling = Some((sequence..sequence + 1, points / shorter));
             self.work = 0.0;
             let alone = self.rung(grid.clone(), level)?.ok_or_else(too_much_work)?;
-            for (index, (part, whole)) in alone.quantities.iter().zip(&rung.quantities).enumerate()
+            for ((gaps, part), whole) in
+                gaps.iter_mut().zip(&alone.quantities).zip(&rung.quantities)
             {
-                let gap = change(part, whole).copysign(part.value - whole.value);
-                shift[index] += gap / f64::from(SEQUENCES);
-                spread[index] += gap * gap / f64::from(SEQUENCES * (SEQUENCES - 1));
+                gaps.push(change(part, whole).copysign(part.value - whole.value));
             }
         }
-        // Four standard errors, and the bias that a small sample shows.
-        let errors = shift
-            .iter()
-            .zip(spread)
-            .map(|(shift, spread)| {
-                (4.0 * spread.sqrt() + shift.abs() / 2.0) / (shorter as f64).sqrt()
-            })
-            .collect();
+        let (count, parts) = (f64::from(SEQUENCES), f64::from(SEQUENCES) * shorter as f64);
+        let error = |gaps: Vec<f64>| {
+            let shift = gaps.iter().sum::<f64>() / count;
+            let variance =
+                gaps.iter().map(|gap| (gap - shift).powi(2)).sum::<f64>() / (count - 1.0);
+            Some(4.0 * (variance / parts).sqrt() + 2.0 * shift.abs() / (parts - 1.0))
+                .filter(|e| !e.is_nan())
+                .unwrap_or(f64::INFINITY)
+        };
+        let errors = gaps.into_iter().map(error).collect();
         Ok(self.finish(rung, &coordinates, &progress, errors))
     }
 

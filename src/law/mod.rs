@@ -19,4 +19,4 @@ pub use mass::{check_mass, typical};
 pub use rule::Rule;
 pub use sample::{Sample, Sums};
 pub use stage::Stage;
-pub use world::World;
+pub use world::{World, constant_law};

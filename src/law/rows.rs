@@ -35,7 +35,7 @@ pub(super) struct Rows {
     /// The weight of the heaviest row that was given up.
     pub heaviest_dropped: f64,
     /// The quasi-random point that each row follows.
-    draws: Vec<usize>,
+    pub draws: Vec<usize>,
 }
 
 /// Where a switch crosses zero in one stage's variable.
@@ -48,11 +48,22 @@ impl Rule<'_> {
     /// The rows of a grid, or none if they would be too many. On a surface, the weights are those of
     /// the law times Dirac's delta of the switch.
     pub(super) fn rows(&self, grid: &Grid, surface: Option<&Surface>) -> Result<Option<Rows>> {
+        let direction = if grid.sampling.is_some() { self.leading_direction() } else { &[] };
+        Ok(self.rows_along(grid, surface, direction)?.map(|(rows, _)| rows))
+    }
+
+    /// The same, with the best coordinate of the quasi-random points turned to `direction`.
+    pub(super) fn rows_along(
+        &self,
+        grid: &Grid,
+        surface: Option<&Surface>,
+        direction: &[f64],
+    ) -> Result<Option<(Rows, Draws)>> {
         let draws = match &grid.sampling {
             Some((sequences, points)) => {
                 let sampled: Vec<bool> =
                     (0..self.steps.len()).map(|index| self.is_sampled(index)).collect();
-                Draws::new(self.world.seed, sequences.clone(), *points, &sampled)
+                Draws::new(self.world.seed, sequences.clone(), *points, &sampled, direction)
             }
             None => Draws { scores: vec![], weights: vec![1.0] },
         };
@@ -151,7 +162,7 @@ impl Rule<'_> {
             rows.weights = weights;
             rows.whole.push(branches.iter().any(|branch| branch.1));
         }
-        Ok(Some(rows))
+        Ok(Some((rows, draws)))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Stages compiled into lines, each told where the integrands are not smooth.
 
+use std::sync::OnceLock;
+
 use super::rows::{Grid, Rows};
 use super::{Stage, World};
 use crate::diagnostic::Result;
 use crate::eval::{Anchored, Blueprint, Line, Program, Resolution, anchor};
-use crate::expr::{Expr, Landmark, LandmarkKind, PieceKind, integrand_landmarks, landmarks};
+use crate::expr::{Expr, Landmark, LandmarkKind, PieceKind, Set, integrand_landmarks, landmarks};
 
 const MOST_LANDMARKS: usize = 300;
 
@@ -15,6 +17,7 @@ pub struct Rule<'w> {
     /// The landmarks that each stage's variable meets.
     pub(super) landmarks: Vec<Vec<Landmark>>,
     pub(super) steps: Vec<Step>,
+    direction: OnceLock<Vec<f64>>,
 }
 
 pub(super) struct Step {
@@ -66,7 +69,7 @@ impl<'w> Rule<'w> {
             }
             met.insert(0, own);
         }
-        Ok(Self { world, stages, variables, landmarks: met, steps })
+        Ok(Self { world, stages, variables, landmarks: met, steps, direction: OnceLock::new() })
     }
 
     /// What a row costs to make, beyond the usual.
@@ -91,6 +94,64 @@ impl<'w> Rule<'w> {
                 .iter()
                 .zip(&self.steps)
                 .all(|(stage, step)| stage.is_finite() || is_whole(step)))
+    }
+
+    /// The mean of a scalar given some of the variables, if the stages give it in closed form.
+    pub fn closed_mean(&self, scalar: &Expr, given: &[Expr]) -> Option<Expr> {
+        let (mut mean, mut hidden) = (scalar.clone(), vec![]);
+        given
+            .iter()
+            .all(|variable| self.stages.iter().any(|stage| stage.variable == *variable))
+            .then_some(())?;
+        for (stage, step) in self.stages.iter().zip(&self.steps) {
+            let is_given = given.contains(&stage.variable);
+            // What is given must say nothing of what is integrated out.
+            (!is_given
+                || step
+                    .parents
+                    .iter()
+                    .all(|&parent| !hidden.contains(&&self.stages[parent].variable)))
+            .then_some(())?;
+            hidden.extend((!is_given).then_some(&stage.variable));
+        }
+        for stage in self.stages.iter().rev().filter(|stage| !given.contains(&stage.variable)) {
+            if mean.contains(&stage.variable) {
+                mean = mean.mean_over(&stage.variable, &stage.set, &stage.log_density).stable();
+                (stage.unless.is_none() && !mean.has_integrals()).then_some(())?;
+            }
+        }
+        Some(mean)
+    }
+
+    /// The direction, among the normal scores of the sampled stages, in which the outcome changes
+    /// most. Only normal stages take part, since turning the others would blur their edges.
+    pub(super) fn leading_direction(&self) -> &[f64] {
+        if self.direction.get().is_none() {
+            let levels = vec![Resolution::COARSEST; self.stages.len()];
+            let pilot = self.rows_along(&Grid { levels, sampling: Some((0..1, 2048)) }, None, &[]);
+            let slope = |index: usize| {
+                let (stage, (rows, draws)) = (&self.stages[index], pilot.as_ref().ok()?.as_ref()?);
+                (stage.set == Set::line()
+                    && stage.log_density.as_gaussian(&stage.variable).is_some())
+                .then_some(())?;
+                let [.., anchor, offset, _] = &rows.columns[..] else { return None };
+                let term = |row: usize| {
+                    Some(
+                        rows.weights[row]
+                            * (anchor[row] + offset[row])
+                            * draws.scores[index].get(rows.draws[row])?,
+                    )
+                };
+                (0..rows.weights.len())
+                    .map(term)
+                    .sum::<Option<f64>>()
+                    .filter(|slope| slope.is_finite())
+            };
+            self.direction.get_or_init(|| {
+                (0..self.stages.len()).map(|index| slope(index).unwrap_or(0.0)).collect()
+            });
+        }
+        self.direction.get().map_or(&[], Vec::as_slice)
     }
 
     pub fn continuous_dimensions(&self) -> usize {

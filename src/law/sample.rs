@@ -8,7 +8,7 @@ use super::rows::{Grid, NEGLIGIBLE, Rows, Surface, distinct};
 use super::{Rule, World};
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Program, Tape, anchor, gradient_columns};
-use crate::expr::{Expr, Jump, jumps};
+use crate::expr::{Expr, Jump, jumps, nodes};
 use crate::linalg::Matrix;
 
 /// Cells held at once.
@@ -101,13 +101,14 @@ impl<'r> Sample<'r> {
             .concat()
             .iter()
             .any(Expr::has_row_integrals)
-            .then(|| self.merged(&all));
+            .then(|| self.merged(&all, &inputs));
         let (all_columns, all_weights) = merged
             .as_ref()
             .map_or((&self.rows.columns, &self.rows.weights), |(columns, weights)| {
                 (columns, weights)
             });
-        let tape = Tape::new(&all[scalars.len()..], &parameters, &inputs)?;
+        let (integrals, tabulated) = self.tabulated(&all[scalars.len()..], &inputs, all_columns)?;
+        let tape = Tape::new(&all[scalars.len()..], &parameters, &[inputs, integrals].concat())?;
         let width = scalars.len() * parameters.len() + exprs.len();
         let products =
             pairs.iter().map(|(left, right)| Matrix::zeros(left.len(), right.len())).collect();
@@ -122,8 +123,11 @@ impl<'r> Sample<'r> {
         let chunk = (CHUNK_CELLS / width.max(1)).max(256);
         for (index, weights) in all_weights.chunks(chunk).enumerate() {
             let (start, count) = (index * chunk, weights.len());
-            let columns: Vec<&[f64]> =
-                all_columns.iter().map(|column| &column[start..start + count]).collect();
+            let columns: Vec<&[f64]> = all_columns
+                .iter()
+                .chain(&tabulated)
+                .map(|column| &column[start..start + count])
+                .collect();
             let gradients = programs
                 .iter()
                 .flat_map(|program| gradient_columns(program, &world.point, &columns, count));
@@ -163,29 +167,40 @@ impl<'r> Sample<'r> {
         Ok(sums)
     }
 
+    /// The integrals in `anchored` with their values in each row, if many rows share those values.
+    fn tabulated(
+        &self,
+        anchored: &[Expr],
+        inputs: &[Expr],
+        columns: &[Vec<f64>],
+    ) -> Result<(Vec<Expr>, Vec<Vec<f64>>)> {
+        let mut integrals = nodes(anchored, |node| node.as_integral().is_none());
+        integrals.retain(|node| node.as_integral().is_some());
+        let (firsts, groups) =
+            distinct(&keys(&integrals, inputs, columns), columns.first().map_or(0, Vec::len));
+        if integrals.is_empty() || 2 * firsts.len() > groups.len() {
+            return Ok((vec![], vec![]));
+        }
+        let (world, few) = (self.world(), picked(columns, &firsts));
+        let few: Vec<&[f64]> = few.iter().map(Vec::as_slice).collect();
+        let values = Tape::new(&integrals, &world.parameters(), inputs)?.columns(
+            &world.point,
+            &few,
+            firsts.len(),
+        );
+        Ok((integrals, picked(&values, &groups)))
+    }
+
     /// The columns and weights once rows that `anchored` cannot tell apart are one row, and
     /// negligible ones are gone.
-    fn merged(&self, anchored: &[Expr]) -> (Vec<Vec<f64>>, Vec<f64>) {
-        let used = Expr::concat(anchored.to_vec()).variables();
-        let names = self.rule.variables.iter().flat_map(|variable| &variable.columns);
-        let keys: Vec<&Vec<f64>> = names
-            .zip(&self.rows.columns)
-            .filter(|pair| used.contains(pair.0))
-            .map(|pair| pair.1)
-            .collect();
-        let (firsts, groups) = distinct(&keys, self.weights().len());
+    fn merged(&self, anchored: &[Expr], inputs: &[Expr]) -> (Vec<Vec<f64>>, Vec<f64>) {
+        let (firsts, groups) =
+            distinct(&keys(anchored, inputs, &self.rows.columns), self.weights().len());
         let mut weights = vec![0.0; firsts.len()];
         groups.iter().zip(self.weights()).for_each(|(&group, weight)| weights[group] += weight);
         let (firsts, weights): (Vec<usize>, Vec<f64>) =
             firsts.into_iter().zip(weights).filter(|row| row.1 > NEGLIGIBLE).unzip();
-        (
-            self.rows
-                .columns
-                .iter()
-                .map(|column| firsts.iter().map(|&row| column[row]).collect())
-                .collect(),
-            weights,
-        )
+        (picked(&self.rows.columns, &firsts), weights)
     }
 
     /// For each way in which `exprs` may jump as a parameter or a function moves: the jump, a factor
@@ -237,6 +252,16 @@ impl<'r> Sample<'r> {
         }
         Ok(surfaces)
     }
+}
+
+/// Those of `columns`, which `inputs` name, that `exprs` use.
+fn keys<'a>(exprs: &[Expr], inputs: &[Expr], columns: &'a [Vec<f64>]) -> Vec<&'a Vec<f64>> {
+    let used = Expr::concat(exprs.to_vec()).variables();
+    inputs.iter().zip(columns).filter(|pair| used.contains(pair.0)).map(|pair| pair.1).collect()
+}
+
+fn picked(columns: &[Vec<f64>], rows: &[usize]) -> Vec<Vec<f64>> {
+    columns.iter().map(|column| rows.iter().map(|&row| column[row]).collect()).collect()
 }
 
 /// The products of two ranges of columns, in fixed strips so that threads cannot change the sum.

@@ -226,7 +226,7 @@ fn undefined(function: &Variable) -> Error {
         .help(format!("define it in a `truth` block, as in `{example}`"))
 }
 
-fn constant_law(leaf: &Expr, value: &Expr, span: &Span) -> Factor {
+pub fn constant_law(leaf: &Expr, value: &Expr, span: &Span) -> Factor {
     Factor {
         variables: vec![leaf.clone()],
         supports: vec![Set::points([value.clone()])],

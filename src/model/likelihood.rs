@@ -127,11 +127,16 @@ impl Model {
 
     /// The unconditional restrictions and the gradients of the losses, each a scalar or a vector.
     pub(crate) fn moments(&self) -> Vec<Expr> {
-        self.unconditional().map(|restriction| restriction.expr).collect()
+        self.unconditional().map(|restriction| self.reduced(&restriction)).collect()
     }
 
-    /// Where the likelihood gives the law of a moment's variables given its covariates, the moment
-    /// is replaced by its conditional mean, which says the same with less noise.
+    /// Where the likelihood gives the law of an unconditional moment's variables given its
+    /// covariates, its conditional mean, which says the same with less noise.
+    pub(crate) fn reduced(&self, restriction: &Restriction) -> Expr {
+        let mean = restriction.given.is_empty().then(|| self.conditional_mean(&restriction.expr));
+        mean.flatten().unwrap_or_else(|| restriction.expr.clone())
+    }
+
     fn unconditional(&self) -> impl Iterator<Item = Restriction> {
         let stated = self
             .restrictions
@@ -142,8 +147,8 @@ impl Model {
             .losses
             .iter()
             .flat_map(|loss| self.gradients(&loss.expr).into_iter().map(|g| (g, &loss.span)));
-        stated.chain(gradients).map(|(moment, span)| Restriction {
-            expr: self.conditional_mean(&moment).unwrap_or(moment),
+        stated.chain(gradients).map(|(expr, span)| Restriction {
+            expr,
             given: vec![],
             span: span.clone(),
         })

@@ -174,7 +174,7 @@ impl Derivation {
                 let remark = formulas.weighted.as_ref().map(|_| Line::Sentence("The variance is constant at this truth, so no weights are needed.".into()));
                 self.formula_lines(formulas).into_iter().chain(remark).collect()
             }
-            None if self.projection.is_some() && self.story.equation.is_none() => {
+            None if self.projection.is_some() && self.story.equation.is_none() && !self.story.has_sieve => {
                 vec![Line::Statement(Math::new("s(target) - A s(nuisance)", r"s_{\text{target}} - A\, s_{\text{nuisance}}"))]
             }
             None => vec![Line::Sentence("No rule gives a formula for this model. The option --at evaluates the result at any point.".into())],
