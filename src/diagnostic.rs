@@ -91,7 +91,7 @@ impl Error {
     ) -> Self {
         let lower = name.to_lowercase();
         let length = lower.chars().count();
-        let allowed = ((length + 2) / 3).min(length.saturating_sub(1)).min(3);
+        let allowed = length.div_ceil(3).min(length.saturating_sub(1)).min(3);
         let nearest = candidates
             .into_iter()
             .filter(|candidate| candidate.chars().count().abs_diff(length) <= allowed)

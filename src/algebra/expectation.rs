@@ -330,11 +330,4 @@ impl Algebra {
         let mean = means.given_covariates(self, &means.written(expr), Existence::Unknown)?;
         Some(self.tidy(&mean))
     }
-
-    /// The mean over all the data, covariates included, which also uses the model's restrictions.
-    pub fn overall_expectation(&mut self, model: &Model, expr: &Expr) -> Option<Expr> {
-        let means = Means::new(self, model);
-        let mean = means.overall(self, &means.written(expr))?;
-        Some(self.tidy(&mean))
-    }
 }

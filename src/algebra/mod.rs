@@ -33,7 +33,7 @@ pub use closed_form::{ClosedForm, Coefficient, efficient_score, repair, second_o
 use layout::length;
 use poly::{AtomId, Poly, Work};
 
-pub use proof::{Proof, prove};
+pub use proof::prove;
 use ratio::Ratio;
 
 /// The work that one context may do.

@@ -1,6 +1,6 @@
 //! The normal form, a polynomial over a product of factors, and its arithmetic.
 
-use num_traits::{One, Signed};
+use num_traits::One;
 
 use super::Algebra;
 use super::atom::Kind;
@@ -46,10 +46,6 @@ impl Ratio {
 
     pub fn negated(&self) -> Self {
         Self { top: self.top.negated(), bottom: self.bottom.clone() }
-    }
-
-    pub fn leads_negative(&self) -> bool {
-        self.top.terms().first().is_some_and(|term| term.1.is_negative())
     }
 
     pub fn polys(&self) -> impl Iterator<Item = &Poly> {

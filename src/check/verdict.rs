@@ -212,6 +212,7 @@ pub fn judge(
     let is_robust =
         bias.is_none() && trials.iter().flat_map(far_off).all(|finding| finding == Finding::Zero);
     let formula = |(name, formula): &(String, Expr)| {
+        let formula = if let [only] = formula.parts() { only } else { formula };
         (
             name.clone(),
             if formula.is_random() { format!("E[{formula}]") } else { formula.to_string() },

@@ -15,7 +15,10 @@ use crate::law::{Quantity, Sample, settle};
 use crate::linalg::{Matrix, Vector};
 use crate::model::Model;
 
-/// Gives a name to each mean that a `const` leaves in the formulas, so that they can be pasted.
+/// The serial of the names of means.
+pub const MEAN: u64 = 4;
+
+/// Gives a name to each mean that a `const` leaves in the formulas, so that they can be read.
 pub fn with_means_named(model: &Model, mut closed: ClosedForm) -> ClosedForm {
     let taken: Vec<String> = closed.named.iter().map(|name| name.variable.name()).collect();
     let means: RefCell<Vec<Coefficient>> = RefCell::default();
@@ -35,7 +38,7 @@ pub fn with_means_named(model: &Model, mut closed: ClosedForm) -> ClosedForm {
             role: Role::Nuisance,
             shape: None,
             range: Range::REAL,
-            serial: 2,
+            serial: MEAN,
         });
         means.push(Coefficient { restriction: body - &variable, variable: variable.clone() });
         Some(variable)

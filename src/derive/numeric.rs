@@ -95,8 +95,10 @@ impl System<'_> {
         let (of_matrix, rest) = errors.split_at(targets * targets);
         super::regular::check_moments(self, &moments, &identities, &rest[targets..])?;
         let information = |j: usize| projection.bound[(j, j)].recip();
-        let is_sinking =
-            |j: &usize| !projection.is_constrained && rest[*j] >= 0.8 * information(*j);
+        // Sampling error alone is reported, and is no reason to doubt that there is information.
+        let doubtful = if method.is_sampled { &sieve_errors[targets * targets..] } else { rest };
+        let is_lost = |j: usize| doubtful[j] >= 0.8 * information(j);
+        let is_sinking = |j: &usize| !projection.is_constrained && is_lost(*j);
         if projection.unidentified.is_empty() {
             projection.unidentified = (0..targets).filter(is_sinking).collect();
         }

@@ -1,5 +1,6 @@
 //! The names in a formula as lines of a model file.
 
+use super::closed::MEAN;
 use super::formulas::Formulas;
 use super::learned::Learned;
 use crate::algebra::Algebra;
@@ -8,6 +9,12 @@ use crate::model::Model;
 
 /// The entries in the model language, if it can say them all.
 pub fn formula(formulas: &Formulas) -> Option<Vec<String>> {
+    // Such a mean moves with the parameters, which no declaration could say.
+    formulas
+        .coefficients
+        .iter()
+        .all(|name| name.0.variable.symbol().is_none_or(|symbol| symbol.serial != MEAN))
+        .then_some(())?;
     let text = |entry: &Expr| {
         Some(with_diff(entry)).filter(Expr::is_sayable).map(|entry| entry.to_string())
     };

@@ -255,10 +255,8 @@ fn products(
         places.push((moving, right.len()));
     }
     let sums = sample.sums(&exprs, &pairs)?;
-    let scatter = |((product, (left, right)), (moving, count)): (
-        (&Matrix, &(Indices<usize>, Indices<usize>)),
-        (Vec<usize>, usize),
-    )| {
+    let scatter = |(index, (moving, count)): (usize, (Vec<usize>, usize))| {
+        let (product, (left, right)) = (&sums.products[index], &pairs[index]);
         let mut slopes = Slopes {
             mean: Matrix::zeros(left.len(), count),
             size: Matrix::zeros(left.len(), count),
@@ -273,5 +271,5 @@ fn products(
         }
         slopes
     };
-    Ok(sums.products.iter().zip(&pairs).zip(places).map(scatter).collect())
+    Ok(places.into_iter().enumerate().map(scatter).collect())
 }

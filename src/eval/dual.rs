@@ -102,11 +102,8 @@ pub fn hessian(program: &Program, uniforms: &[f64], row: &[f64]) -> DMatrix<f64>
         let mut memory = program.memory();
         program.set(&mut memory, &uniforms.iter().enumerate().map(seed).collect::<Vec<_>>());
         program.run(&mut memory, |column| row[column]);
-        for (lane, slope) in program
-            .results(&memory)
-            .take(1)
-            .flat_map(|out| lanes(out).data.0[0].clone())
-            .enumerate()
+        for (lane, slope) in
+            program.results(&memory).take(1).flat_map(|out| lanes(out).data.0[0]).enumerate()
         {
             hessian.fixed_view_mut::<WIDTH, 1>(inner, outer + lane).copy_from(&lanes(slope));
         }

@@ -49,6 +49,7 @@ pub struct Line {
 
 /// A line at some values of its inputs.
 pub struct LineState {
+    inputs: Option<Vec<f64>>,
     layout: Memory<f64>,
     concave: Option<Memory<f64>>,
     density: Machine,
@@ -175,6 +176,7 @@ impl Line {
 
     pub fn state(&self) -> LineState {
         LineState {
+            inputs: None,
             layout: self.layout.memory(),
             concave: self.concave.as_ref().map(Program::memory),
             density: self.density.machine(),
@@ -188,6 +190,10 @@ impl Line {
 
     /// Moves `state` to these values of the inputs.
     pub fn locate(&self, state: &mut LineState, inputs: &[f64]) {
+        if state.inputs.as_deref() == Some(inputs) {
+            return;
+        }
+        state.inputs = Some(inputs.to_vec());
         self.layout.set(&mut state.layout, inputs);
         self.density.set(&mut state.density, inputs);
         let layout: Vec<f64> = self.layout.results(&state.layout).collect();
@@ -277,7 +283,7 @@ impl Line {
     ) -> std::result::Result<&'a Partition, Trouble> {
         let has_integers = state.pieces.iter().any(|piece| piece.kind == PieceKind::Integers);
         let depth = if has_integers { integrate::reach(level) } else { f64::INFINITY };
-        let found = match state.partition.take().filter(|found| found.1 >= depth) {
+        let found = match state.partition.take().filter(|found| found.1 == depth) {
             Some(found) => found,
             None => {
                 let mut density = |points: &Points| {

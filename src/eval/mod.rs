@@ -28,4 +28,4 @@ pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};
 pub use reduce::{Inputs, Product, Reducer, Rows};
 pub use system::{Block, Summand, System, channels, differentiators, gradient};
-pub use tape::{BLOCK, Machine, Tape};
+pub use tape::{BLOCK, Tape};

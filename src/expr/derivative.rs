@@ -1,6 +1,6 @@
 //! Symbolic derivatives, in forward mode.
 
-use super::{Binary, Expr, Map, Op, Real, Role, Unary, Uses, deep, nodes};
+use super::{Binary, Expr, Map, Op, Role, Unary, Uses, deep, nodes};
 
 /// Differentiates many expressions along one direction, sharing the work.
 pub struct Differentiator {

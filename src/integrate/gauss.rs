@@ -10,6 +10,11 @@ use super::{Nodes, Points};
 const ORDERS: [usize; 7] = [4, 6, 10, 16, 26, 40, 64];
 pub const GAUSS_LEVELS: usize = ORDERS.len();
 
+/// The first level whose rules have more nodes than `degree`.
+pub fn level_above(degree: usize) -> usize {
+    ORDERS.partition_point(|&order| order <= degree).min(GAUSS_LEVELS - 1)
+}
+
 /// Each node with the log of its weight.
 type Table = Vec<(f64, f64)>;
 

@@ -9,7 +9,7 @@ mod gauss;
 mod partition;
 mod sobol;
 
-pub use gauss::{GAUSS_LEVELS, condense, hermite, legendre, recurrence};
+pub use gauss::{GAUSS_LEVELS, condense, hermite, legendre, level_above, recurrence};
 pub use partition::Partition;
 pub use sobol::Draws;
 

@@ -46,11 +46,13 @@ impl Draws {
             |dimension: u32| (0..count).map(|draw| score(dimension, draw)).collect::<Vec<f64>>();
         let columns: Vec<Vec<f64>> = (0..dimensions as u32).into_par_iter().map(column).collect();
         let direction = direction.iter().zip(sampled).filter(|pair| *pair.1).map(|pair| *pair.0);
-        let matrix = turned(
-            DMatrix::from_vec(count, dimensions, columns.concat()),
+        let (direction, matrix) = (
             DVector::from_vec(direction.collect()),
+            DMatrix::from_vec(count, dimensions, columns.concat()),
         );
-        let weights = calibrated(&matrix);
+        let leading = direction.iter().position(|&share| share != 0.0);
+        let weights = calibrated(&matrix, leading);
+        let matrix = turned(matrix, leading, &direction);
         let mut columns = matrix.as_slice().chunks(count).map(<[f64]>::to_vec);
         let scores = sampled
             .iter()
@@ -60,8 +62,12 @@ impl Draws {
 }
 
 /// Householder's reflection of independent normal scores, which leaves their law as it was.
-fn turned(mut scores: DMatrix<f64>, direction: DVector<f64>) -> DMatrix<f64> {
-    if let Some(first) = direction.iter().position(|&share| share != 0.0) {
+fn turned(
+    mut scores: DMatrix<f64>,
+    leading: Option<usize>,
+    direction: &DVector<f64>,
+) -> DMatrix<f64> {
+    if let Some(first) = leading {
         let mut mirror = direction.normalize();
         mirror[first] += mirror[first].signum();
         scores.ger(-2.0 / mirror.norm_squared(), &(&scores * &mirror), &mirror, 1.0);
@@ -69,12 +75,30 @@ fn turned(mut scores: DMatrix<f64>, direction: DVector<f64>) -> DMatrix<f64> {
     scores
 }
 
-/// One step of calibration to the Hermite polynomials of degree one and two.
-fn calibrated(scores: &DMatrix<f64>) -> Vec<f64> {
+/// One step of calibration to the Hermite polynomials of degree one and two: on their own, and
+/// times a sine and a cosine of the leading coordinate, both standardised.
+fn calibrated(scores: &DMatrix<f64>, leading: Option<usize>) -> Vec<f64> {
+    let mut shifts = imbalance(scores, &DVector::repeat(scores.nrows(), 1.0));
+    if let Some(first) = leading {
+        let (lead, others) = (scores.column(first), scores.clone().remove_column(first));
+        let (mean, double) = ((-0.5_f64).exp(), (-2.0_f64).exp());
+        shifts += imbalance(&others, &lead.map(|z| z.sin() / ((1.0 - double) / 2.0).sqrt()));
+        shifts += imbalance(
+            &others,
+            &lead.map(|z| (z.cos() - mean) / ((1.0 + double) / 2.0 - mean * mean).sqrt()),
+        );
+    }
+    let weights = shifts.map(|shift| (1.0 - shift).max(0.05));
+    (&weights / weights.sum()).data.into()
+}
+
+/// At each point, the sum over polynomials `q` of `factor*q` times its average over the points.
+fn imbalance(scores: &DMatrix<f64>, factor: &DVector<f64>) -> DVector<f64> {
     let (count, dimensions) = (scores.nrows() as f64, scores.ncols());
-    let excess = scores.transpose() * scores / count - DMatrix::identity(dimensions, dimensions);
+    let mut weighted = scores.transpose();
+    weighted.column_iter_mut().zip(factor).for_each(|(mut point, &factor)| point *= factor / count);
+    let excess = &weighted * scores - DMatrix::identity(dimensions, dimensions) * factor.mean();
     let quadratic =
         (scores * &excess).component_mul(scores).column_sum().add_scalar(-excess.trace()) / 2.0;
-    let weights = (scores * scores.row_mean_tr() + quadratic).map(|shift| (1.0 - shift).max(0.05));
-    (&weights / weights.sum()).data.into()
+    (scores * weighted.column_sum() + quadratic).component_mul(factor)
 }

@@ -4,7 +4,7 @@
 use super::{Goal, Rule, SIEVE_LEVELS, Sample, World, glance};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, LandmarkKind, PieceKind, Real, Rewriter, Unary};
-use crate::integrate::recurrence;
+use crate::integrate::{level_above, recurrence};
 use crate::model::{Factor, Form};
 
 const MOST_FUNCTIONS: usize = 720;
@@ -261,6 +261,7 @@ impl Sieve {
             sieve_arguments: self.arguments(),
             is_creeping: self.dimensions() > 3,
             effort: 1.0,
+            node_levels: std::array::from_fn(|level| level_above(self.degree(level))),
         }
     }
 

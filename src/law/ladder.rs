@@ -12,14 +12,15 @@ use crate::integrate::Draws;
 pub const SIEVE_LEVELS: usize = 7;
 /// Beyond this many continuous variables, rows are sampled.
 const MOST_MULTIPLIED: usize = 4;
-/// Up to this many, a product of whole Gauss rules is tried first, on a quarter of the work.
+/// Up to this many, a product of whole Gauss rules is tried first, on part of the work.
 const MOST_TRIED: usize = 8;
 const LAST_LEVEL: usize = 10;
 /// Rows times their cost, in one evaluation and in all.
 const MOST_WORK: [f64; 2] = [3e6, 1.2e7];
 const SEQUENCES: u32 = 8;
-/// The error of a rule may exceed its change at the next level by this much.
-const SAFETY: f64 = 3.0;
+/// The error may exceed the change at the next level by this much: for a sieve, whose changes have
+/// one sign, and for a rule, where two levels can err alike.
+const SAFETY: [f64; 2] = [3.0, 8.0];
 
 /// A number that must settle, with the size that its error is measured against.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,8 @@ pub struct Goal {
     pub sieve_arguments: Vec<Expr>,
     /// Whether a sieve grows so slowly that one step without change proves nothing.
     pub is_creeping: bool,
+    /// At each level of the sieve, the level of a Gauss rule with enough nodes for it.
+    pub node_levels: [usize; SIEVE_LEVELS],
     /// The share of the limits on work that it may use.
     pub effort: f64,
 }
@@ -52,6 +55,7 @@ impl Goal {
             sieve_levels: 0..1,
             sieve_arguments: vec![],
             is_creeping: false,
+            node_levels: std::array::from_fn(|level| level),
             effort: 1.0,
         }
     }
@@ -110,10 +114,10 @@ pub fn settle<'r, T>(rule: &'r Rule<'r>, goal: &Goal, evaluate: Evaluate<T>) -> 
     let multiplied = match dimensions {
         ..=MOST_MULTIPLIED => ladder().multiplied()?,
         _ if dimensions <= MOST_TRIED
-            && goal.sieve_arguments.is_empty()
+            && (goal.sieve_arguments.is_empty() || dimensions <= 6)
             && rule.has_only_whole_rules()? =>
         {
-            Ladder { work: 0.75 * MOST_WORK[1] * goal.effort, ..ladder() }.multiplied()?
+            Ladder { work: 0.6 * MOST_WORK[1] * goal.effort, ..ladder() }.multiplied()?
         }
         _ => None,
     };
@@ -163,7 +167,8 @@ impl<'r, T> Ladder<'r, '_, T> {
 
     /// Raises the stages under a sieve to its level.
     fn supporting(&self, mut grid: Grid, sieve_level: usize, whole: &[bool]) -> Grid {
-        let arguments = Expr::concat(self.goal.sieve_arguments.clone());
+        let (arguments, sieve_level) =
+            (Expr::concat(self.goal.sieve_arguments.clone()), self.goal.node_levels[sieve_level]);
         for (index, stage) in
             self.rule.stages.iter().enumerate().filter(|pair| arguments.contains(&pair.1.variable))
         {
@@ -253,7 +258,7 @@ impl<'r, T> Ladder<'r, '_, T> {
     fn coordinates(&self, is_sampling: bool) -> Vec<usize> {
         let stages = &self.rule.stages;
         let varies = |&index: &usize| {
-            !stages[index].is_finite() && !(is_sampling && self.rule.is_sampled(index))
+            !(stages[index].is_finite() || is_sampling && self.rule.is_sampled(index))
         };
         (0..stages.len())
             .filter(varies)
@@ -268,7 +273,7 @@ impl<'r, T> Ladder<'r, '_, T> {
         let defect =
             rung.sample.rows.defect + self.rule.audit(&rung.sample.rows, &rung.sample.grid);
         let errors =
-            rung.quantities.iter().map(|quantity| SAFETY * defect * quantity.scale).collect();
+            rung.quantities.iter().map(|quantity| SAFETY[0] * defect * quantity.scale).collect();
         Ok(Some(self.finish(rung, &coordinates, &progress, errors)))
     }
 
@@ -337,8 +342,10 @@ impl<'r, T> Ladder<'r, '_, T> {
             for index in 0..errors.len() {
                 let change =
                     own.changes.get(index).copied().unwrap_or(rung.quantities[index].scale);
-                let error =
-                    SAFETY * change * if own.is_stuck { ratio / (1.0 - ratio) } else { 1.0 };
+                let error = SAFETY
+                    [usize::from(coordinate < self.rule.stages.len() && !own.is_stuck)]
+                    * change
+                    * if own.is_stuck { ratio / (1.0 - ratio) } else { 1.0 };
                 errors[index] += error;
                 sieve_errors[index] +=
                     if coordinate == self.rule.stages.len() { error } else { 0.0 };

@@ -13,10 +13,10 @@ mod sample;
 mod stage;
 mod world;
 
-pub use basis::{Axis, Basis, Sieve};
+pub use basis::{Basis, Sieve};
 pub use ladder::{Goal, Method, Quantity, SIEVE_LEVELS, Settled, glance, settle};
 pub use mass::{check_mass, typical};
 pub use rule::Rule;
-pub use sample::{Sample, Sums};
+pub use sample::Sample;
 pub use stage::Stage;
 pub use world::{World, constant_law};

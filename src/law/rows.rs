@@ -1,5 +1,7 @@
 //! A rule and a resolution in; weighted rows out, built one stage at a time.
 
+use std::sync::PoisonError;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -94,7 +96,11 @@ impl Rule<'_> {
             let branch = |state: &mut LineState, inputs: &Vec<f64>| {
                 self.branch(index, state, inputs, resolution, sampling.is_some(), crossing.as_ref())
             };
-            let first = inputs.first().map(|inputs| branch(&mut step.line.state(), inputs));
+            let mut kept = step.located.lock().unwrap_or_else(PoisonError::into_inner);
+            let first = inputs
+                .first()
+                .map(|inputs| branch(kept.get_or_insert_with(|| step.line.state()), inputs));
+            drop(kept);
             if let Some((Branch::Nodes(points, _), ..)) = &first
                 && sampling.is_none()
                 && points.len() * rows.weights.len() > 2 * MOST_ROWS

@@ -1,12 +1,14 @@
 //! Stages compiled into lines, each told where the integrands are not smooth.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::rows::{Grid, Rows};
 use super::{Stage, World};
 use crate::diagnostic::Result;
-use crate::eval::{Anchored, Blueprint, Line, Program, Resolution, anchor};
-use crate::expr::{Expr, Landmark, LandmarkKind, PieceKind, Set, integrand_landmarks, landmarks};
+use crate::eval::{Anchored, Blueprint, Line, LineState, Program, Resolution, anchor, evaluate};
+use crate::expr::{
+    Expr, Landmark, LandmarkKind, Map, PieceKind, Set, integrand_landmarks, landmarks,
+};
 
 const MOST_LANDMARKS: usize = 300;
 
@@ -18,6 +20,7 @@ pub struct Rule<'w> {
     pub(super) landmarks: Vec<Vec<Landmark>>,
     pub(super) steps: Vec<Step>,
     direction: OnceLock<Vec<f64>>,
+    constants: Mutex<Map<f64>>,
 }
 
 pub(super) struct Step {
@@ -26,6 +29,8 @@ pub(super) struct Step {
     pub parents: Vec<usize>,
     /// The condition, the fallback value and the violations.
     pub guards: Program,
+    /// Where the stage has its mass at its first inputs, which the next resolution can often reuse.
+    pub located: Mutex<Option<LineState>>,
 }
 
 impl<'w> Rule<'w> {
@@ -69,7 +74,15 @@ impl<'w> Rule<'w> {
             }
             met.insert(0, own);
         }
-        Ok(Self { world, stages, variables, landmarks: met, steps, direction: OnceLock::new() })
+        Ok(Self {
+            world,
+            stages,
+            variables,
+            landmarks: met,
+            steps,
+            direction: OnceLock::new(),
+            constants: Mutex::default(),
+        })
     }
 
     /// What a row costs to make, beyond the usual.
@@ -94,6 +107,16 @@ impl<'w> Rule<'w> {
                 .iter()
                 .zip(&self.steps)
                 .all(|(stage, step)| stage.is_finite() || is_whole(step)))
+    }
+
+    /// The values of integrals that are the same in every row, each computed once.
+    pub(super) fn constants(&self, integrals: &[Expr]) -> Result<Vec<f64>> {
+        let mut known = self.constants.lock().unwrap_or_else(PoisonError::into_inner);
+        let new: Vec<Expr> =
+            integrals.iter().filter(|integral| !known.contains_key(integral)).cloned().collect();
+        let values = evaluate(&new, &self.world.values())?;
+        known.extend(new.into_iter().zip(values));
+        Ok(integrals.iter().map(|integral| known[integral]).collect())
     }
 
     /// The mean of a scalar given some of the variables, if the stages give it in closed form.
@@ -236,6 +259,7 @@ impl Step {
         })?;
         Ok(Self {
             line: line.without_laplace(),
+            located: Mutex::default(),
             parents,
             guards: Program::new(&anchor(&guards, &anchored), &inputs, &[])?,
         })

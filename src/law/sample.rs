@@ -84,10 +84,15 @@ impl<'r> Sample<'r> {
         pairs: &[Pair],
     ) -> Result<Sums> {
         let (world, parameters) = (self.world(), self.world().parameters());
-        // A sample is too many rows for dual numbers, and other integrals in each row can share their nodes.
+        // Dual numbers would be slow on a sample's many rows, and cannot share the nodes or the values
+        // of integrals.
         let is_shared = exprs.iter().any(Expr::has_row_integrals)
             && scalars.iter().any(Expr::has_row_integrals);
-        if !scalars.is_empty() && (self.grid.sampling.is_some() || is_shared) {
+        let is_nested = nodes(scalars, |_| true)
+            .iter()
+            .filter_map(Expr::as_integral)
+            .any(|integral| integral.log_weight.has_integrals());
+        if !scalars.is_empty() && (self.grid.sampling.is_some() || is_shared || is_nested) {
             let slopes = scalars
                 .iter()
                 .flat_map(|scalar| parameters.iter().map(|parameter| scalar.derivative(parameter)));
@@ -176,6 +181,11 @@ impl<'r> Sample<'r> {
     ) -> Result<(Vec<Expr>, Vec<Vec<f64>>)> {
         let mut integrals = nodes(anchored, |node| node.as_integral().is_none());
         integrals.retain(|node| node.as_integral().is_some());
+        if !integrals.is_empty() && keys(&integrals, inputs, columns).is_empty() {
+            let rows = columns.first().map_or(0, Vec::len);
+            let values = self.rule.constants(&integrals)?;
+            return Ok((integrals, values.into_iter().map(|value| vec![value; rows]).collect()));
+        }
         let (firsts, groups) =
             distinct(&keys(&integrals, inputs, columns), columns.first().map_or(0, Vec::len));
         if integrals.is_empty() || 2 * firsts.len() > groups.len() {

@@ -190,14 +190,6 @@ impl<'m> World<'m> {
             _ => value + step,
         }
     }
-
-    /// The unknown densities, and whether each is symmetric.
-    pub fn densities(&self) -> impl Iterator<Item = (&'m Variable, bool)> {
-        self.model().variables.iter().filter_map(|variable| match variable.kind {
-            Kind::Density { symmetric } => Some((variable, symmetric)),
-            _ => None,
-        })
-    }
 }
 
 /// The serial of the symbols that stand for perturbations.

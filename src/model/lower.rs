@@ -238,7 +238,7 @@ impl Scope {
         let copies = if arguments.is_empty() {
             vec![]
         } else {
-            nodes(&[body.clone()], |node| node.has(Role::Local))
+            nodes(std::slice::from_ref(&body), |node| node.has(Role::Local))
         };
         if copies.iter().any(|node| *node.op() == Op::Gradient && node.args()[1].has(Role::Local)) {
             let error =

@@ -72,7 +72,10 @@ impl Search<'_> {
                     (self.drift.destination(self.domain), newton.decrement / self.unit);
                 let is_conclusive = match stop {
                     Stop::Boundary { .. } => fall < 1e-3 || left < 1e-4,
-                    _ => left < 3e-6 || self.drift.steady % 16 == 0 && self.never_rises(&newton),
+                    _ => {
+                        left < 3e-6
+                            || self.drift.steady.is_multiple_of(16) && self.never_rises(&newton)
+                    }
                 };
                 if is_conclusive && self.measure() {
                     continue;

@@ -20,7 +20,9 @@ const LAWS: [&str; 9] = [
 ];
 
 /// A nuisance `b` on another scale: `B` in terms of it, and its value given that of `B`.
-const SCALES: [(&str, fn(f64) -> f64); 4] = [
+type Scale = (&'static str, fn(f64) -> f64);
+
+const SCALES: [Scale; 4] = [
     ("exp(b)", f64::ln),
     ("(1/b)", f64::recip),
     ("(1e6*b)", |value| value / 1e6),

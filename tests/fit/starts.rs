@@ -86,7 +86,8 @@ fn thresholds_start_in_order() {
 #[test]
 fn nonlinear_least_squares_from_poor_starts() {
     type Curve = fn(&[f64], f64) -> f64;
-    let cases: [(&str, Curve, [f64; 2], &[f64], &str); 7] = [
+    type Case<'a> = (&'a str, Curve, [f64; 2], &'a [f64], &'a str);
+    let cases: [Case; 7] = [
         (
             "b[1]*exp(b[2]/(x + b[3]))",
             |b, x| b[0] * (b[1] / (x + b[2])).exp(),
