@@ -141,7 +141,8 @@ impl Inner {
                     body.iter().zip(&rule.weights).filter(|(x, w)| x.is_finite() || **w > 1e-25);
                 let (sum, size) = terms
                     .fold((0.0, 0.0), |(sum, size), (x, w)| (sum + x * w, size + (x * w).abs()));
-                values.push(sum);
+                // What symmetry cancels must be exactly zero, or an integral of it would chase the noise.
+                values.push(if sum.abs() < 1e-12 * size { 0.0 } else { sum });
                 scales.push(size * scales[0]);
             }
             let is_settled = |i: usize| (values[i] - previous[i]).abs() <= AGREEMENT * scales[i];

@@ -8,7 +8,8 @@ use super::summary::Summary;
 use super::task::Task;
 use crate::eval::{Rows, System};
 use crate::solve::{
-    Domain, Effort, Linearised, Problem, Solution, Stop, find_root, invert_hessian, minimise,
+    Domain, Effort, Linearised, Problem, Solution, Stop, find_root, guided, invert_hessian,
+    minimise,
 };
 
 /// The rows on which starts are compared, unless the model is wide or takes integrals.
@@ -47,6 +48,22 @@ impl Search<'_> {
             {
                 let rows = Rows { stride: STRIDE, ..all.clone() };
                 found = self.polish(&rows, &found.point, Effort::ROUGH);
+                if found.stop == Stop::Solved
+                    && self.system.summand.is_gradient
+                    && !self.system.is_linear()
+                {
+                    let (whole, part) = (
+                        self.task.over(self.system, all.clone()),
+                        self.task.over(self.system, rows),
+                    );
+                    let solve = |problem: &dyn Problem, start: &[f64]| {
+                        minimise(problem, self.domain, start, Effort::FULL)
+                    };
+                    match guided(&whole, &part, &found.point, &solve) {
+                        Ok(solution) => return solution,
+                        Err(nearer) => found.point = nearer,
+                    }
+                }
             }
             // A sample can be separated or degenerate where the whole is not.
             let solution = match found.stop {

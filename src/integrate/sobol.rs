@@ -75,30 +75,38 @@ fn turned(
     scores
 }
 
-/// One step of calibration to the Hermite polynomials of degree one and two: on their own, and
-/// times a sine and a cosine of the leading coordinate, both standardised.
+/// Calibration to the Hermite polynomials of degree one and two: on their own, and times a sine and
+/// a cosine of the leading coordinate, both standardised. All of these are orthonormal.
 fn calibrated(scores: &DMatrix<f64>, leading: Option<usize>) -> Vec<f64> {
-    let mut shifts = imbalance(scores, &DVector::repeat(scores.nrows(), 1.0));
-    if let Some(first) = leading {
-        let (lead, others) = (scores.column(first), scores.clone().remove_column(first));
+    const STEPS: usize = 2;
+    let ones = DVector::repeat(scores.nrows(), 1.0);
+    let others = leading.map_or(DMatrix::zeros(0, 0), |first| scores.clone().remove_column(first));
+    let mut families = vec![(scores, ones.clone())];
+    if let Some(lead) = leading.map(|first| scores.column(first)) {
         let (mean, double) = ((-0.5_f64).exp(), (-2.0_f64).exp());
-        shifts += imbalance(&others, &lead.map(|z| z.sin() / ((1.0 - double) / 2.0).sqrt()));
-        shifts += imbalance(
+        families.push((&others, lead.map(|z| z.sin() / ((1.0 - double) / 2.0).sqrt())));
+        families.push((
             &others,
-            &lead.map(|z| (z.cos() - mean) / ((1.0 + double) / 2.0 - mean * mean).sqrt()),
-        );
+            lead.map(|z| (z.cos() - mean) / ((1.0 + double) / 2.0 - mean * mean).sqrt()),
+        ));
     }
-    let weights = shifts.map(|shift| (1.0 - shift).max(0.05));
+    let (mut weights, share) = (&ones / ones.sum(), ones.sum().recip());
+    for (scores, factor) in families.iter().cycle().take(STEPS * families.len()) {
+        let shifts = imbalance(scores, &weights.component_mul(factor)).component_mul(factor);
+        weights.zip_apply(&shifts, |weight, shift| {
+            *weight = (*weight - share * shift).max(0.05 * share)
+        });
+    }
     (&weights / weights.sum()).data.into()
 }
 
-/// At each point, the sum over polynomials `q` of `factor*q` times its average over the points.
-fn imbalance(scores: &DMatrix<f64>, factor: &DVector<f64>) -> DVector<f64> {
-    let (count, dimensions) = (scores.nrows() as f64, scores.ncols());
-    let mut weighted = scores.transpose();
-    weighted.column_iter_mut().zip(factor).for_each(|(mut point, &factor)| point *= factor / count);
-    let excess = &weighted * scores - DMatrix::identity(dimensions, dimensions) * factor.mean();
+/// At each point, the sum over the polynomials of each one times its weighted sum over the points.
+fn imbalance(scores: &DMatrix<f64>, weights: &DVector<f64>) -> DVector<f64> {
+    let mut weighted = scores.clone();
+    weighted.column_iter_mut().for_each(|mut column| column.component_mul_assign(weights));
+    let excess = weighted.transpose() * scores
+        - DMatrix::identity(scores.ncols(), scores.ncols()) * weights.sum();
     let quadratic =
         (scores * &excess).component_mul(scores).column_sum().add_scalar(-excess.trace()) / 2.0;
-    (scores * weighted.column_sum() + quadratic).component_mul(factor)
+    scores * weighted.row_sum_tr() + quadratic
 }

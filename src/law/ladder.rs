@@ -122,14 +122,22 @@ pub fn settle<'r, T>(rule: &'r Rule<'r>, goal: &Goal, evaluate: Evaluate<T>) -> 
         _ => None,
     };
     match multiplied {
-        Some((settled, worst)) if worst < 1e-4 || dimensions < 3 => Ok(settled),
-        Some((settled, worst)) => Ok(ladder()
+        Some(found) if found.of_rows < 1e-4 || dimensions < 3 => Ok(found.settled),
+        Some(found) => Ok(ladder()
             .sampled()
             .ok()
-            .filter(|other| other.1 < worst)
-            .map_or(settled, |other| other.0)),
-        None => Ok(ladder().sampled()?.0),
+            .filter(|other| other.in_all < found.in_all)
+            .unwrap_or(found)
+            .settled),
+        None => Ok(ladder().sampled()?.settled),
     }
+}
+
+/// A result with its largest relative error: that due to the rows, and with the sieve's added.
+struct Finding<T> {
+    settled: Settled<T>,
+    of_rows: f64,
+    in_all: f64,
 }
 
 fn change(a: &Quantity, b: &Quantity) -> f64 {
@@ -266,7 +274,7 @@ impl<'r, T> Ladder<'r, '_, T> {
             .collect()
     }
 
-    fn multiplied(mut self) -> Result<Option<(Settled<T>, f64)>> {
+    fn multiplied(mut self) -> Result<Option<Finding<T>>> {
         let Some(first) = self.first(None)? else { return Ok(None) };
         let coordinates = self.coordinates(false);
         let (rung, progress) = self.climb(first, &coordinates, self.goal.tolerance)?;
@@ -278,7 +286,7 @@ impl<'r, T> Ladder<'r, '_, T> {
     }
 
     /// Settles what is not sampled on a small sample, and then takes as many points as the work allows.
-    fn sampled(mut self) -> Result<(Settled<T>, f64)> {
+    fn sampled(mut self) -> Result<Finding<T>> {
         let points = if self.goal.sieve_levels.len() > 1 { 512 } else { 128 };
         let first = self.first(Some((0..SEQUENCES, points)))?.ok_or_else(too_much_work)?;
         let coordinates = self.coordinates(true);
@@ -287,7 +295,7 @@ impl<'r, T> Ladder<'r, '_, T> {
         let (mut grid, level) = (rung.sample.grid.clone(), rung.sample.sieve_level);
         let work = rung.sample.rows.weights.len() as f64 * self.goal.costs[level];
         let growth =
-            (MOST_WORK[0] * self.goal.effort / 2.0 / work).log2().floor().clamp(0.0, 7.0).exp2()
+            (MOST_WORK[0] * self.goal.effort / 2.0 / work).log2().floor().clamp(0.0, 6.0).exp2()
                 as usize;
         let points = (points * growth).min(Draws::LONGEST);
         self.work = 0.0;
@@ -298,7 +306,7 @@ impl<'r, T> Ladder<'r, '_, T> {
         let mut gaps = vec![vec![]; rung.quantities.len()];
         // Shorter sequences show the spread more cheaply. It is taken to shrink only as a random
         // sample's would, and the bias that comes from fitting to the sample as one over its size.
-        let shorter = growth.min(4);
+        let shorter = growth.min(2);
         for sequence in 0..SEQUENCES {
             grid.sampling = Some((sequence..sequence + 1, points / shorter));
             self.work = 0.0;
@@ -328,7 +336,7 @@ impl<'r, T> Ladder<'r, '_, T> {
         coordinates: &[usize],
         progress: &[Progress],
         mut errors: Vec<f64>,
-    ) -> (Settled<T>, f64) {
+    ) -> Finding<T> {
         let mut sieve_errors = vec![0.0; errors.len()];
         for &coordinate in coordinates {
             let own = &progress[coordinate];
@@ -359,8 +367,13 @@ impl<'r, T> Ladder<'r, '_, T> {
         };
         let of_rows: Vec<f64> =
             errors.iter().zip(&sieve_errors).map(|(all, sieve)| all - sieve).collect();
-        let worst = relative(&of_rows, &rung.quantities);
-        (Settled { result: rung.result, errors, sieve_errors, method }, worst)
+        let (of_rows, in_all) =
+            (relative(&of_rows, &rung.quantities), relative(&errors, &rung.quantities));
+        Finding {
+            settled: Settled { result: rung.result, errors, sieve_errors, method },
+            of_rows,
+            in_all,
+        }
     }
 }
 

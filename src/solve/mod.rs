@@ -5,6 +5,7 @@
 
 mod domain;
 mod drift;
+mod guided;
 mod linearised;
 mod minimise;
 mod quadratic;
@@ -12,6 +13,7 @@ mod root;
 
 use crate::linalg::{Matrix, Vector};
 pub use domain::Domain;
+pub use guided::guided;
 pub use linearised::Linearised;
 pub use minimise::minimise;
 pub use quadratic::{invert_hessian, unscaled_directions};

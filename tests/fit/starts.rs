@@ -152,3 +152,26 @@ fn nonlinear_least_squares_from_poor_starts() {
         assert_close(&[curve(&found, x[40])], &[curve(truth, x[40])], 1e-6);
     }
 }
+
+/// Enough rows for the search to be guided by a part of them.
+#[test]
+fn a_large_fit_solves_the_equations_of_all_the_rows() {
+    let rows = 300_000;
+    let (x, draws) = (super::normals(5, rows), super::uniforms(6, rows));
+    let chance = |index: f64| 1.0 / (1.0 + (-index).exp());
+    let y: Vec<f64> =
+        x.iter().zip(draws).map(|(x, draw)| f64::from(draw < chance(1.5 * x))).collect();
+    let found = fit(
+        "observe y, x; target b; y ~ bernoulli(expit(b*x))",
+        &[("y", &y), ("x", &x)],
+        &Default::default(),
+    );
+    let (mut score, mut slope, mut square) = (0.0, 0.0, 0.0);
+    for (x, y) in x.iter().zip(&y) {
+        let p = chance(found.parameters[0].estimate * x);
+        (score, slope, square) =
+            (score + x * (y - p), slope + x * x * p * (1.0 - p), square + (x * (y - p)).powi(2));
+    }
+    assert!((score / slope).abs() < 1e-11, "{}", score / slope);
+    assert_close(&super::errors(&found), &[square.sqrt() / slope], 1e-8);
+}
