@@ -48,7 +48,7 @@ fn expit(x: f64) -> f64 {
 fn continuous_laws_have_their_distribution_functions() {
     // Each law is of `y`, given `x` uniform on (1, 2).
     type Distribution = fn(f64, f64) -> f64;
-    let cases: [(&str, Distribution); 21] = [
+    let cases: [(&str, Distribution); 22] = [
         ("; y ~ normal(x, 2)", |x, y| xsf::ndtr((y - x) / 2.0)),
         ("; y ~ lognormal(x, 2)", |x, y| xsf::ndtr((y.ln() - x) / 2.0)),
         ("; y ~ student_t(2, x, 3)", |x, y| {
@@ -72,6 +72,7 @@ fn continuous_laws_have_their_distribution_functions() {
             0.5 + (y / x - 1.0).atan() / PI
         }),
         ("; logdensity(y | x) = const + x*y - (x + 1)*softplus(y)", |x, y| expit(y).powf(x)),
+        ("; logdensity(y | x) = -(y - x) - exp(-(y - x))", |x, y| (-(x - y).exp()).exp()),
         (" in (0, 1); logdensity(y) = const - 0.8*log(y)", |_, y| y.powf(0.2)),
         (" in (0, 1); logdensity(y | x) = const - x/3*log(1 - y)", |x, y| {
             (1.0 - y).powf(1.0 - x / 3.0)
@@ -214,10 +215,10 @@ fn a_normal_mean_behaves_as_theory_says() {
 
 #[test]
 fn semiparametric_hazards_cover() {
-    for name in ["cox", "additive_hazards"] {
-        let line = study(name, 400, 150, &[]).estimators.remove(0);
+    for (name, replicates) in [("cox", 300), ("additive_hazards", 60)] {
+        let line = study(name, 400, replicates, &[]).estimators.remove(0);
         assert_eq!(line.failed, 0, "{:?}", line.first_failure);
-        assert!(line.targets[0].coverage.unwrap().value > 0.89, "{line:?}");
+        assert_near(line.targets[0].coverage, 0.95);
         assert_near(line.targets[0].efficiency, 1.0);
     }
 }

@@ -45,7 +45,7 @@ fn measured(figure: Option<Measured>, scale: f64) -> String {
     let Some(Measured { value, error }) = figure else { return "-".into() };
     let (value, error) = (value * scale, error * scale);
     match 1.0 - error.log10().floor() {
-        _ if error == 0.0 => format!("{} (0)", significant(value, 4)),
+        _ if error <= 1e-9 * value.abs() => format!("{} (0)", significant(value, 4)),
         places @ -4.0..=7.0 => format!("{value:.0$} ({error:.0$})", places.max(0.0) as usize),
         _ => format!("{} ({})", significant(value, 3), significant(error, 2)),
     }

@@ -137,11 +137,12 @@ fn by_density(stage: &Stage) -> Result<(Method, Vec<Expr>)> {
         return Ok((Method::Pivot(table), vec![0.0.into(), 1.0.into()]));
     }
     let pivot = Expr::local("pivot", 0, Range::REAL);
-    let lines = nodes(std::slice::from_ref(&log_density), |node| node.as_integral().is_none());
+    let lines =
+        nodes(std::slice::from_ref(&stage.log_density), |node| node.as_integral().is_none());
     for line in lines.iter().filter(|node| *set == Set::line() && node.degree(variable) == Some(1))
     {
-        let in_pivot = log_density.replace(line, &pivot);
-        if !in_pivot.is_random() {
+        let (in_pivot, rest) = stage.log_density.replace(line, &pivot).split(&pivot);
+        if !in_pivot.is_random() && !rest.contains(variable) {
             let table = Tabulator::new(stage, &pivot, &in_pivot, &[])?.table(&[])?;
             let at_zero = |expr: &Expr| expr.replace(variable, 0.0);
             let arguments = vec![at_zero(line), at_zero(&line.derivative(variable))];

@@ -85,6 +85,15 @@ impl Measured {
         (count > 1.0).then(|| Self { value, error: (squares / count / (count - 1.0)).sqrt() })
     }
 
+    /// The error is Agresti and Coull's, which is not zero when all the trials agree.
+    fn share(trials: impl Iterator<Item = bool>) -> Option<Self> {
+        let (hits, count) =
+            trials.fold((0.0, 0.0), |sum, hit| (sum.0 + f64::from(hit), sum.1 + 1.0));
+        let shrunk: f64 = (hits + 2.0) / (count + 4.0);
+        let error = (shrunk * (1.0 - shrunk) / (count + 4.0)).sqrt();
+        (count > 1.0).then(|| Self { value: hits / count, error })
+    }
+
     /// `factor * self^power`, by the delta method.
     fn raised(self, power: f64, factor: f64) -> Self {
         let value = factor * self.value.powf(power);
@@ -113,14 +122,14 @@ impl StudyLine {
                 outcomes.iter().zip(exact.unwrap_or_default()).filter_map(|(own, exact)| {
                     Some(own.as_ref().ok()?[j].estimate - exact.as_ref().ok()?[j].estimate)
                 });
-            let covers = |[low, high]: [f64; 2]| f64::from(low <= truth && truth <= high);
+            let covers = |[low, high]: [f64; 2]| low <= truth && truth <= high;
             let squared = Measured::mean(errors().map(|e| e * e)).filter(|own| own.value > 0.0);
             Performance {
                 bias,
                 shift: Measured::mean(shifts),
                 spread: variance.map(|own| own.raised(0.5, (count / (count - 1.0)).sqrt())),
                 std_error: Measured::mean(lines().filter_map(|line| line.std_error)),
-                coverage: Measured::mean(lines().filter_map(|line| line.ci).map(covers)),
+                coverage: Measured::share(lines().filter_map(|line| line.ci).map(covers)),
                 efficiency: squared.zip(bounds).map(|(own, bounds)| own.raised(-1.0, bounds[j])),
             }
         };

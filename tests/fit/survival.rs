@@ -134,6 +134,7 @@ fn a_function_of_a_covariate_removes_its_confounding() {
     let columns = [("time", &time[..]), ("event", &event), ("d", &d), ("z", &z)];
     for rest in [
         "h(time), g(z); hazard(time, event | d, z) = h(time)*exp(b*d + g(z))",
+        "h(time, z); hazard(time, event | d, z) = h(time, z)*exp(b*d)",
         "g(z) in (0, inf); hazard(time, event | d, z) = g(z)*exp(b*d)",
     ] {
         let text = format!("observe time, event, d, z; target b; nuisance {rest}");
@@ -158,4 +159,19 @@ fn additive_hazards_reach_their_bound() {
     let information: f64 = (0..2000).map(|k| integrand((f64::from(k) + 0.5) / 1e3) / 1e3).sum();
     assert_close(&errors(&found), &[(4000.0 * information).sqrt().recip()], 0.05);
     assert!((estimates(&found)[0] - 0.5).abs() < 3.0 * errors(&found)[0], "{found}");
+}
+
+#[test]
+fn an_added_hazard_may_grow_with_time() {
+    let (x, waits) = (each(2000, |i| (i % 2) as f64), uniforms(7, 2000));
+    // With x = 1 the cumulative hazard is `t + t^2`.
+    let time =
+        each(
+            2000,
+            |i| if x[i] == 0.0 { -waits[i].ln() } else { (0.25 - waits[i].ln()).sqrt() - 0.5 },
+        );
+    let text = "observe time, event, x; target b; nuisance h(time) in (0, inf); hazard(time, event | x) = h(time) + b*x*time";
+    let found = fit(text, &[("time", &time), ("x", &x)], &bound("event=1"));
+    assert!((estimates(&found)[0] - 2.0).abs() < 3.0 * errors(&found)[0], "{found}");
+    assert!(errors(&found)[0] < 0.2, "{found}");
 }

@@ -6,10 +6,11 @@
 use super::form::Clock;
 use crate::Model;
 use crate::diagnostic::{Error, Result};
-use crate::expr::{Binary, Expr, Op, Range, Rewriter, Role, Set, Size, Symbol, nodes};
+use crate::expr::{Binary, Expr, Op, Range, Rewriter, Role, Set, Size, Symbol, Unary, nodes};
 use crate::fit::crossfit::Link;
 use crate::fit::task::Task;
 use crate::fit::{Fit, blocks, fuse};
+use crate::integrate::legendre;
 use crate::model::{Factor, Kind, Variable};
 
 /// The fewest events for each coefficient of a function.
@@ -105,10 +106,7 @@ impl Submodel {
             let log_hazard = self.expand(&factor.log_density, Some((time, ends[1])));
             let from = entry.clone().unwrap_or(0.0.into()).binary(Binary::Max, ends[0]);
             let to = time.binary(Binary::Min, ends[1]);
-            let cumulative = match log_hazard.contains(time) {
-                true => log_hazard.log_mass(time, &Set::interval(&from, &to)).exp(),
-                false => (&to - &from) * log_hazard.exp(),
-            };
+            let cumulative = integral(&log_hazard, time, &from, &to);
             let fails = event * time.binary(Binary::LessOrEqual, ends[1]);
             from.less(&to).select(fails.select(&log_hazard, 0.0) - cumulative, 0.0)
         };
@@ -182,7 +180,12 @@ impl Series {
         let (name, shape) = (function.name.clone(), Some(Size { fixed, names: vec![] }));
         let symbol = Symbol { name, role: Role::Nuisance, shape, range: Range::REAL, serial: 0 };
         let (name, coefficients) = (function.name.clone(), Expr::variable(symbol));
-        Ok(Some(Self { name, range: call.range(), coefficients, arguments, features, steps }))
+        // A factor of the hazard is positive, whether or not it was declared so.
+        let vanishes =
+            |own: &Expr| own.as_unary(Unary::Log).is_some_and(|h| h.replace(call, 0.0).is(0.0));
+        let is_factor = call.range() == Range::REAL && densities.iter().any(vanishes);
+        let range = if is_factor { Range::POSITIVE } else { call.range() };
+        Ok(Some(Self { name, range, coefficients, arguments, features, steps }))
     }
 
     fn at(&self, arguments: &[Expr], within: Option<(&Expr, f64)>) -> Expr {
@@ -218,6 +221,22 @@ impl Series {
                 )
             }
         }
+    }
+}
+
+/// The cumulative hazard over one piece.
+fn integral(log_hazard: &Expr, time: &Expr, from: &Expr, to: &Expr) -> Expr {
+    let hazard = log_hazard.as_unary(Unary::Log).cloned().unwrap_or_else(|| log_hazard.exp());
+    let gauss = legendre(0, 0.0, 1.0);
+    match hazard.degree(time) {
+        Some(0) => (to - from) * hazard,
+        // The rule is exact for it, and far quicker than an adaptive one in each row.
+        Some(degree) if (degree as usize) < 2 * gauss.points.len() => {
+            let at = |k: usize| hazard.replace(time, from + (to - from) * gauss.points.value(k));
+            let terms = gauss.log_weight.iter().enumerate().map(|(k, log)| at(k) * log.exp());
+            (to - from) * terms.sum::<Expr>()
+        }
+        _ => log_hazard.log_mass(time, &Set::interval(from, to)).exp(),
     }
 }
 
