@@ -57,7 +57,9 @@ fn threads_do_not_change_a_result() {
 
 #[test]
 fn the_manual_shows_real_output() {
-    let manual = include_str!("../../docs/fit.md").replace("\r\n", "\n");
+    let pages =
+        [include_str!("../../docs/fit.md"), include_str!("../../docs/semiparametric-fit.md")];
+    let manual = pages.concat().replace("\r\n", "\n");
     let examples: Vec<&str> = manual.split("```console\n$ orthoscore ").skip(1).collect();
     assert!(!examples.is_empty());
     for example in examples {

@@ -183,6 +183,23 @@ fn targets_that_the_data_cannot_identify_are_refused() {
 }
 
 #[test]
+fn an_instrument_must_move_the_treatment() {
+    let [x, z, _, hidden] = design(11, ROWS);
+    let run = |strength: f64| {
+        let d = each(ROWS, |i| strength * z[i] + x[i].abs() + hidden[i]);
+        let y = each(ROWS, |i| d[i] / 2.0 + x[i].cos() + hidden[i]);
+        attempt(
+            "partially_linear_iv",
+            &[("y", &y), ("d", &d), ("z", &z), ("x", &x)],
+            &FitOptions::default(),
+        )
+    };
+    let strong = run(1.0).unwrap();
+    assert!((estimates(&strong)[0] - 0.5).abs() < 0.12 && strong.notes.is_empty());
+    assert_eq!(run(0.0).unwrap_err().kind(), ErrorKind::Refusal);
+}
+
+#[test]
 fn bad_options_are_named() {
     let [x, d, _, y] = design(10, 150);
     let run = |options| attempt("partially_linear", &[("y", &y), ("d", &d), ("x", &x)], &options);

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::super::inference::Estimator;
 use super::super::joint;
 use super::super::task::Task;
+use super::identify;
 use super::nuisance::{Memory, Nuisance};
 use super::recipe::{Recipe, Unknown};
 use super::sheet::Sheet;
@@ -110,7 +111,8 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     let sums = system.sums(&uniforms, &rows, true);
     let derivative = sums.derivative.select_columns(&domain.free);
     let inverse = Linearised::new(&derivative, &sums, &domain.magnitudes(&estimator.point)).inverse;
-    let influence = system.by_row(&(inverse * -sums.count), &uniforms, &rows)?;
+    let influence = system.by_row(&(&inverse * -sums.count), &uniforms, &rows)?;
+    estimator.notes.extend(identify::weakness(task, &system, &estimator, &inverse)?);
     let mut predictions = vec![];
     for unknown in recipe.unknowns.iter().filter(|_| task.options.cross_fit.save.is_some()) {
         for call in unknown.calls_in(&recipe.equations) {
