@@ -10,6 +10,7 @@ use crate::linalg::{Matrix, Spectrum};
 
 /// A number below this share of its scale is zero.
 const ZERO: f64 = 1e-7;
+const NEARLY_ZERO: f64 = 1e-5;
 /// The error, as a share of the scale, beyond which a number cannot be called zero.
 const UNDECIDED: f64 = 2e-3;
 /// Reshaped laws are integrated this much more loosely.
@@ -71,7 +72,8 @@ fn read(quantities: &[Quantity], errors: &mut impl Iterator<Item = f64>, slack: 
 pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Result<Examination> {
     let (components, sensitivity) =
         (request.components, efficient.projection.sensitivity.as_slice());
-    if request.is_derived && !request.second_order && system.is_dear_to_differentiate(components) {
+    let is_dear = efficient.method.is_sampled || system.is_dear_to_differentiate(components);
+    if request.is_derived && !request.second_order && is_dear {
         return Ok(by_identity(system, efficient));
     }
     let evaluate = |sample: &Sample| {
@@ -102,12 +104,17 @@ pub fn examine(system: &System, efficient: &Efficient, request: Request) -> Resu
     } else if system.unknowns.is_empty() && request.reshape.is_none() {
         goal = Goal::to(request.tolerance);
     }
-    if request.tolerance > system.tolerance() {
-        goal = goal.briefly();
-    }
+    let is_nearby = request.tolerance > system.tolerance();
+    let own_cost = (components.len() * sensitivity.len().min(40)) as f64 / 10.0;
+    let goal = Goal {
+        costs: goal.costs.map(|cost| cost + own_cost),
+        ..if is_nearby { goal.briefly() } else { goal }
+    };
     // The derived score's coefficients are only as exact as the integrals that gave them.
     let is_approximate = request.is_derived && (system.has_sieve() || efficient.method.is_sampled);
-    let slack = ZERO + if is_approximate { 10.0 * efficient.relative_error.sqrt() } else { 0.0 };
+    // A nearby law obeys the restrictions only as closely as they were solved.
+    let zero = if is_nearby && !system.is_likelihood() { NEARLY_ZERO } else { ZERO };
+    let slack = zero + if is_approximate { 10.0 * efficient.relative_error.sqrt() } else { 0.0 };
     let settled =
         settle(&system.rule(if request.is_derived { &[] } else { components })?, &goal, &evaluate)?;
     let ((profiles, seconds, variance), mut errors) = (settled.result, settled.errors.into_iter());

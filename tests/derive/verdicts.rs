@@ -154,3 +154,26 @@ fn raw_scores_and_their_derivatives_at_a_point() {
         "{found:?}"
     );
 }
+
+#[test]
+fn a_partially_linear_equation_must_hold_under_any_errors_and_any_treatment() {
+    let base = "observe y, d, x; target t = 0.5; nuisance g(x), m(x); let r = y - t*d - g(x); E[r | d, x] = 0; \
+        E[d - m(x) | x] = 0; truth {; g(x) = sin(x); m(x) = x^2; x ~ uniform(-1, 1); d ~ normal(m(x), 1); \
+        y ~ normal(t*d + g(x), 1); }";
+    let cases = [
+        ("sign(r)*(d - m(x))", Verdict::Biased),
+        ("r*(d - m(x))^3", Verdict::NotOrthogonal),
+        ("r*(d - x^2)", Verdict::NotOrthogonal),
+        ("r*(d - m(x))*exp(x)", Verdict::Orthogonal),
+    ];
+    for (equation, verdict) in cases {
+        assert_eq!(verdict_on(base, equation).verdict, verdict, "{equation}");
+    }
+}
+
+#[test]
+fn a_kinked_loss_passes_its_own_check() {
+    let text = "observe y, x; target b = 2; minimize E[abs(y - b*x)]; truth {; x ~ normal(0, 1); y ~ laplace(b*x, 1); }";
+    let verdicts = check(&model(text), &Default::default());
+    assert!(verdicts.passed(), "{verdicts}");
+}

@@ -3,7 +3,7 @@
 
 use super::super::iterated::{Iterated, is_function_of};
 use super::super::learned::{Learned, Loss};
-use crate::expr::{Differentiator, Expr, Op, Range, Rewriter, Role, Size, Symbol};
+use crate::expr::{Differentiator, Expr, Op, Range, Rewriter, Role, Size, Symbol, Unary};
 use crate::model::Instance;
 
 pub struct Builder<'a> {
@@ -106,6 +106,12 @@ impl<'a> Builder<'a> {
     /// `expr` without the factors that are functions of `given`.
     pub fn essential(&mut self, expr: &Expr, given: &[Expr]) -> Expr {
         match self.means.algebra.collect(expr, &|atom| !is_function_of(atom, given)).as_deref() {
+            // A weight must keep its sign.
+            Some([(factor, monomial)])
+                if factor.range().high <= 0.0 || factor.as_unary(Unary::Neg).is_some() =>
+            {
+                self.simplify(&-monomial)
+            }
             Some([(_, monomial)]) => monomial.clone(),
             _ => expr.clone(),
         }
