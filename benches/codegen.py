@@ -20,9 +20,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from delicatessen import MEstimator  # type: ignore[import-untyped]
+from delicatessen import MEstimator
 from jax.scipy.special import gammaln
-from scipy.special import digamma  # type: ignore[import-untyped]
+from scipy.special import digamma
 
 jax.config.update("jax_enable_x64", True)
 MODELS = {"logit": "logit", "student": "student_regression", "gamma": "gamma"}
