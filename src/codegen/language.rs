@@ -327,7 +327,6 @@ const R: Syntax = Syntax {
     }),
     library: |function| match function {
         Unary::Expit => Some("plogis"),
-        Unary::Logit => Some("qlogis"),
         Unary::NormalPdf => Some("dnorm"),
         Unary::NormalCdf => Some("pnorm"),
         Unary::NormalQuantile => Some("qnorm"),
