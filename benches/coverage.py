@@ -48,7 +48,9 @@ def expit(x: Array) -> Array:
 
 
 def smooth(x: Array) -> tuple[Array, Array]:
-    return np.tanh(x[0]) + np.cos(x[1]) + x[2] / 4, np.sin(x[0]) + x[1] ** 2 / 2 + expit(2 * x[2])
+    return np.tanh(x[0]) + np.cos(x[1]) + x[2] / 4, np.sin(x[0]) + x[
+        1
+    ] ** 2 / 2 + expit(2 * x[2])
 
 
 def stepped(x: Array) -> tuple[Array, Array]:
@@ -58,7 +60,9 @@ def stepped(x: Array) -> tuple[Array, Array]:
 
 def interacting(x: Array) -> tuple[Array, Array]:
     shared = x[0] * x[1]
-    return shared / 2 + np.tanh(x[2]) * x[3] / 2, shared + np.sin(x[2]) * x[3] + x[4] / 2
+    return shared / 2 + np.tanh(x[2]) * x[3] / 2, shared + np.sin(x[2]) * x[3] + x[
+        4
+    ] / 2
 
 
 def mixed(x: Array) -> tuple[Array, Array]:
@@ -68,7 +72,9 @@ def mixed(x: Array) -> tuple[Array, Array]:
 
 def covariates(rng: Rng, n: int) -> tuple[Array, dict[str, Array]]:
     """Standard normals with correlation 0.2."""
-    x = 0.8**0.5 * rng.standard_normal((COVARIATES, n)) + 0.2**0.5 * rng.standard_normal(n)
+    x = 0.8**0.5 * rng.standard_normal(
+        (COVARIATES, n)
+    ) + 0.2**0.5 * rng.standard_normal(n)
     return x, {f"x{j + 1}": column for j, column in enumerate(x)}
 
 
@@ -111,10 +117,15 @@ def logistic(rng: Rng, n: int) -> Sample:
     m, g = smooth(x)
     d = 1.0 * (rng.random(n) < expit(m - 0.5))
     chances = [expit(arm / 2 + g - 1.25) for arm in (0, 1)]
-    weights = [p * (1 - p) * share for p, share in zip(chances, (expit(0.5 - m), expit(m - 0.5)))]
+    weights = [
+        p * (1 - p) * share
+        for p, share in zip(chances, (expit(0.5 - m), expit(m - 0.5)))
+    ]
     chance = np.where(d == 1, chances[1], chances[0])
     y = 1.0 * (rng.random(n) < chance)
-    return Sample(columns | {"d": d, "y": y}, (d - weights[1] / sum(weights)) * (y - chance))
+    return Sample(
+        columns | {"d": d, "y": y}, (d - weights[1] / sum(weights)) * (y - chance)
+    )
 
 
 def treatment(shape: Shape) -> Callable[[Rng, int], Sample]:
@@ -144,7 +155,10 @@ def regression(rng: Rng, n: int) -> Sample:
     sd = 0.25 + x
     error = sd * rng.standard_normal(n)
     centre = np.mean(x / sd**2) / np.mean(1 / sd**2)
-    return Sample({"x1": np.ones(n), "x2": x, "y": 1 + x / 2 + error}, (x - centre) * error / sd**2)
+    return Sample(
+        {"x1": np.ones(n), "x2": x, "y": 1 + x / 2 + error},
+        (x - centre) * error / sd**2,
+    )
 
 
 def stein_bimodal(rng: Rng, n: int) -> Sample:
@@ -166,29 +180,56 @@ def mismeasured(rng: Rng, n: int) -> Sample:
     z = rng.normal(1, 1, n)
     x, y = z + rng.standard_normal(n) / 2, 1 + 2 * z + rng.standard_normal(n)
     # E[z | x, y] - 1, and the residual over its variance.
-    return Sample({"x": x, "y": y}, (4 * (x - 1) + 2 * (y - 3)) / 9 * (y - 1 - 2 * x) / 2)
+    return Sample(
+        {"x": x, "y": y}, (4 * (x - 1) + 2 * (y - 3)) / 9 * (y - 1 - 2 * x) / 2
+    )
 
 
 PLR, ATE = "partially_linear", "average_treatment_effect"
 DESIGNS = {
-    "smooth": Design("Partially linear, smooth", PLR, 2000, 0.5, partially_linear(smooth), "plr"),
-    "stepped": Design("Stepped", PLR, 2000, 0.5, partially_linear(stepped), "plr"),
-    "interacting": Design("Interacting", PLR, 2000, 0.5, partially_linear(interacting), "plr"),
-    "mixed": Design("Steps, kinks and curves", PLR, 2000, 0.5, partially_linear(mixed), "plr"),
-    "skewed": Design("Smooth, skewed errors", PLR, 1000, 0.5, partially_linear(smooth, skewed), "plr"),
-    "unequal": Design(
-        "Smooth, unequal variance", PLR, 2000, 0.5, partially_linear(smooth, unequal=True), "plr"
+    "smooth": Design(
+        "Partially linear, smooth", PLR, 2000, 0.5, partially_linear(smooth), "plr"
     ),
-    "iv": Design("Partially linear IV", "partially_linear_iv", 1000, 0.5, instrumented, "pliv"),
-    "logistic": Design("Partially linear logistic", "partially_linear_logistic", 2000, 0.5, logistic),
+    "stepped": Design("Stepped", PLR, 2000, 0.5, partially_linear(stepped), "plr"),
+    "interacting": Design(
+        "Interacting", PLR, 2000, 0.5, partially_linear(interacting), "plr"
+    ),
+    "mixed": Design(
+        "Steps, kinks and curves", PLR, 2000, 0.5, partially_linear(mixed), "plr"
+    ),
+    "skewed": Design(
+        "Smooth, skewed errors", PLR, 1000, 0.5, partially_linear(smooth, skewed), "plr"
+    ),
+    "unequal": Design(
+        "Smooth, unequal variance",
+        PLR,
+        2000,
+        0.5,
+        partially_linear(smooth, unequal=True),
+        "plr",
+    ),
+    "iv": Design(
+        "Partially linear IV", "partially_linear_iv", 1000, 0.5, instrumented, "pliv"
+    ),
+    "logistic": Design(
+        "Partially linear logistic", "partially_linear_logistic", 2000, 0.5, logistic
+    ),
     "ate": Design("Treatment effect, smooth", ATE, 2000, 0.5, treatment(smooth), "irm"),
-    "ate-stepped": Design("Treatment effect, stepped", ATE, 2000, 0.5, treatment(stepped), "irm"),
+    "ate-stepped": Design(
+        "Treatment effect, stepped", ATE, 2000, 0.5, treatment(stepped), "irm"
+    ),
     "missing": Design("Missing outcome, skewed", "missing_outcome", 1000, 0.5, missing),
-    "regression": Design("Linear, unequal variance", "linear_regression", 1000, 0.5, regression),
+    "regression": Design(
+        "Linear, unequal variance", "linear_regression", 1000, 0.5, regression
+    ),
     "bimodal": Design("Stein, bimodal", "stein", 1000, 0.5, stein_bimodal),
     "heavy": Design("Stein, Student's t(3)", "stein", 1000, 0.5, stein_heavy),
-    "adaptive": Design("Adaptive regression, Gumbel", "adaptive_regression", 1000, 0.5, adaptive),
-    "mismeasured": Design("Errors in variables", "errors_in_variables", 1000, 2.0, mismeasured),
+    "adaptive": Design(
+        "Adaptive regression, Gumbel", "adaptive_regression", 1000, 0.5, adaptive
+    ),
+    "mismeasured": Design(
+        "Errors in variables", "errors_in_variables", 1000, 2.0, mismeasured
+    ),
 }
 
 
@@ -201,13 +242,21 @@ def fit(binary: str, design: Design, seed: int) -> tuple[float, float]:
     columns = replicate(design, seed)
     line = ",".join(["%.6g"] * len(columns)) + "\n"
     cells = np.column_stack(list(columns.values())).ravel().tolist()
-    text = ",".join(columns) + "\n" + (line * design.rows % tuple(cells)).replace("nan", "")
+    text = (
+        ",".join(columns)
+        + "\n"
+        + (line * design.rows % tuple(cells)).replace("nan", "")
+    )
     command = [binary, "fit", design.model, "-", "--format", "json", "--threads", "1"]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, check=False
+    )
     if done.returncode == 3:
         return np.nan, np.nan
     done.check_returncode()
-    last = [p for p in json.loads(done.stdout)["parameters"] if p["role"] == "target"][-1]
+    last = [p for p in json.loads(done.stdout)["parameters"] if p["role"] == "target"][
+        -1
+    ]
     return last["estimate"], last["std_error"]
 
 
@@ -217,11 +266,15 @@ def peer_fit(design: Design, seed: int) -> tuple[float, float]:
 
     columns = replicate(design, seed)
     x = np.column_stack([columns[f"x{j + 1}"] for j in range(COVARIATES)])
-    table = doubleml.DoubleMLData.from_arrays(x, columns["y"], columns["d"], columns.get("z"))
+    table = doubleml.DoubleMLData.from_arrays(
+        x, columns["y"], columns["d"], columns.get("z")
+    )
     trees = LGBMRegressor(n_jobs=1, verbose=-1)
     np.random.seed(seed)  # DoubleML draws its folds from the global generator
     if design.peer == "irm":
-        model: Any = doubleml.DoubleMLIRM(table, trees, LGBMClassifier(n_jobs=1, verbose=-1))
+        model: Any = doubleml.DoubleMLIRM(
+            table, trees, LGBMClassifier(n_jobs=1, verbose=-1)
+        )
     elif design.peer == "pliv":
         model = doubleml.DoubleMLPLIV(table, trees, trees, trees)
     else:
@@ -260,8 +313,16 @@ def main() -> None:
         scores = design.draw(np.random.default_rng(0), BOUND_ROWS).score
         bound = 1 / (design.rows * float(np.mean(scores**2)))
         with ThreadPoolExecutor(options.jobs) as pool:
-            fits = list(pool.map(fit, [options.binary] * len(seeds), [design] * len(seeds), seeds))
-        peers = [peer_fit(design, seed) for seed in seeds[: options.peer_replicates] if design.peer]
+            fits = list(
+                pool.map(
+                    fit, [options.binary] * len(seeds), [design] * len(seeds), seeds
+                )
+            )
+        peers = [
+            peer_fit(design, seed)
+            for seed in seeds[: options.peer_replicates]
+            if design.peer
+        ]
         beside = summary(design, peers, bound)[:2] if peers else ["", ""]
         cells = [design.title, str(design.rows), *summary(design, fits, bound), *beside]
         print("| " + " | ".join(cells) + " |", flush=True)
