@@ -169,22 +169,31 @@ fn other_root(
     spurious: &Estimator,
 ) -> Result<Estimator> {
     let problem = task.over(system, task.frame.rows());
-    for reach in
-        (1..8).flat_map(|k| [3_f64.powi(k), -3_f64.powi(k)]).filter(|_| !system.is_linear())
-    {
-        for (k, errors) in spurious.covariance.column_iter().enumerate().take(4) {
-            let mut start = spurious.point.clone();
-            for (&j, error) in domain.free.iter().zip(&errors) {
-                let (low, high) = domain.bounds[j];
-                let (least, most) = (start[j].midpoint(low), start[j].midpoint(high));
-                start[j] = (start[j] + reach * error / errors[k].sqrt()).clamp(least, most);
-            }
-            let solution = find_root(&problem, domain, &start, Effort::FULL);
-            if solution.stop == Stop::Solved {
-                let found = joint::from_root(task, solution, domain)?;
-                if found.flat.ncols() == 0 && slopes_down(task, system, &found) {
-                    return Ok(found);
-                }
+    let moved = |step: &dyn Fn(usize) -> f64| {
+        let mut start = spurious.point.clone();
+        for (k, &j) in domain.free.iter().enumerate() {
+            let (low, high) = domain.bounds[j];
+            start[j] = (start[j] + step(k)).clamp(start[j].midpoint(low), start[j].midpoint(high));
+        }
+        start
+    };
+    let directions = 0..domain.free.len().min(4);
+    let along = |k: usize, reach: f64| {
+        let errors = spurious.covariance.column(k);
+        moved(&|i| reach * errors[i] / errors[k].sqrt())
+    };
+    // The roots of a quadratic often differ in sign, so try the mirror image of each parameter.
+    let mirrored = directions.clone().map(|k| {
+        along(k, -2.0 * spurious.point[domain.free[k]] / spurious.covariance[(k, k)].sqrt())
+    });
+    let reaches = (1..8).flat_map(|k| [3_f64.powi(k), -3_f64.powi(k)]);
+    let distant = reaches.flat_map(|reach| directions.clone().map(move |k| along(k, reach)));
+    for start in mirrored.chain(distant).filter(|_| !system.is_linear()) {
+        let solution = find_root(&problem, domain, &start, Effort::FULL);
+        if solution.stop == Stop::Solved {
+            let found = joint::from_root(task, solution, domain)?;
+            if found.flat.ncols() == 0 && slopes_down(task, system, &found) {
+                return Ok(found);
             }
         }
     }
