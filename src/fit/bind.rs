@@ -37,8 +37,9 @@ pub fn bind<'m, 'd>(
     for entry in entries.iter().filter(|e| e.variable.when.is_none() && is_used(e.variable)) {
         gaps.note(entry, table.rows, |_| true);
     }
-    entries =
-        entries.into_iter().map(|e| e.indicators(&gaps)).collect::<Result<Vec<_>>>()?.concat();
+    for entry in std::mem::take(&mut entries) {
+        entries.extend(entry.indicators(&gaps)?);
+    }
     let instance = Instance::new(model, layers, sizes(&bindings, &entries, set_sizes)?)?;
     let leaves = bindings.iter().flat_map(|binding| instance.symbolic(&binding.variable.expr));
     let mut entries: Vec<(Expr, Entry)> = leaves.zip(entries).collect();
@@ -81,7 +82,6 @@ fn observed_in(model: &Model, exprs: &[Expr]) -> Vec<String> {
 }
 
 /// One entry of an observed name, over all rows of the table.
-#[derive(Clone)]
 struct Entry<'m, 'd> {
     variable: &'m Variable,
     label: String,
@@ -90,7 +90,6 @@ struct Entry<'m, 'd> {
     missing: Vec<usize>,
 }
 
-#[derive(Clone)]
 enum Values<'d> {
     Constant(f64),
     Numbers(Cow<'d, [f64]>, Extent),
