@@ -103,24 +103,30 @@ impl<'a> Builder<'a> {
         name
     }
 
+    /// `expr` as a function of `given` times the rest.
+    fn split(&mut self, expr: &Expr, given: &[Expr]) -> (Expr, Expr) {
+        match self.means.algebra.collect(expr, &|atom| !is_function_of(atom, given)).as_deref() {
+            Some([only]) => only.clone(),
+            _ => (1.0.into(), expr.clone()),
+        }
+    }
+
     /// `expr` without the factors that are functions of `given`.
     pub fn essential(&mut self, expr: &Expr, given: &[Expr]) -> Expr {
-        match self.means.algebra.collect(expr, &|atom| !is_function_of(atom, given)).as_deref() {
-            // A weight must keep its sign.
-            Some([(factor, monomial)])
-                if factor.range().high <= 0.0 || factor.as_unary(Unary::Neg).is_some() =>
-            {
-                self.simplify(&-monomial)
-            }
-            Some([(_, monomial)]) => monomial.clone(),
-            _ => expr.clone(),
-        }
+        self.split(expr, given).1
+    }
+
+    /// The same for a weight, which must stay positive.
+    fn essential_weight(&mut self, weight: &Expr, given: &[Expr]) -> Expr {
+        let (factor, rest) = self.split(weight, given);
+        let is_negative = factor.range().high <= 0.0 || factor.as_unary(Unary::Neg).is_some();
+        if is_negative { self.simplify(&-rest) } else { rest }
     }
 
     /// The mean of `target` given `given`, weighted by `weight`: in closed form where the model's
     /// restrictions give it, and otherwise by name.
     pub fn mean(&mut self, weight: &Expr, target: &Expr, given: &[Expr]) -> Expr {
-        let (weight, target) = (self.essential(weight, given), self.simplify(target));
+        let (weight, target) = (self.essential_weight(weight, given), self.simplify(target));
         let (top, bottom) =
             (self.means.reduce(&(&weight * &target), given), self.means.reduce(&weight, given));
         if is_function_of(&target, given) {
