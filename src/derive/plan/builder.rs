@@ -197,14 +197,14 @@ impl<'a> Builder<'a> {
                 .is_some_and(|mean| self.means.algebra.is_zero(&mean))
     }
 
+    pub fn observed(&self) -> Vec<Expr> {
+        let variables = self.instance.model.with_role(Role::Observed);
+        variables.map(|variable| variable.expr.clone()).collect()
+    }
+
     /// Gram-Schmidt against the scores of the finite nuisances, which leaves those of the targets.
     pub fn without_finite_nuisance(&mut self, mut scores: Vec<Expr>) -> Vec<Expr> {
-        let outcomes: Vec<Expr> = self
-            .instance
-            .model
-            .with_role(Role::Observed)
-            .map(|variable| variable.expr.clone())
-            .collect();
+        let outcomes = self.observed();
         while scores.len() > self.instance.target_count() {
             let Some(direction) = scores.pop().filter(|score| !score.is(0.0)) else { continue };
             let along = Along {

@@ -143,12 +143,7 @@ fn representer(builder: &mut Builder, moment: &Expr, call: &Expr, slope: &Expr) 
 /// The score of each finite parameter that orthogonal `moments` give: `-G' Var(m)^-1 m`, by
 /// Gram-Schmidt, so that every constant has a restriction of its own.
 pub fn scores(builder: &mut Builder, moments: &[Expr]) -> Vec<Expr> {
-    let outcomes: Vec<Expr> = builder
-        .instance
-        .model
-        .with_role(Role::Observed)
-        .map(|variable| variable.expr.clone())
-        .collect();
+    let outcomes = builder.observed();
     let mut left: Vec<Expr> = moments.iter().rev().cloned().collect();
     let mut scores = vec![Expr::from(0.0); builder.instance.parameters.len()];
     while let Some(moment) = left.pop() {
