@@ -30,6 +30,11 @@ pub struct Arguments {
     /// The coverage of the intervals
     #[arg(long, default_value_t = FitOptions::default().level)]
     level: f64,
+    /// Write each row's influence values, and any fold and predictions, to this CSV file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    #[command(flatten)]
+    inference: crate::InferenceOptions,
     #[command(flatten)]
     cross_fit: crate::CrossFitOptions,
 }
@@ -40,7 +45,19 @@ fn binding(text: &str) -> std::result::Result<(String, String), &'static str> {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
-    let Arguments { model, data, bind, given, equation, vcov, ties, level, cross_fit } = arguments;
+    let Arguments {
+        model,
+        data,
+        bind,
+        given,
+        equation,
+        vcov,
+        ties,
+        level,
+        save,
+        inference,
+        cross_fit,
+    } = arguments;
     let (set, given, seed) = (common.settings(), given.join(","), common.seed);
     let start = Instant::now();
     let model = Model::load(model)?;
@@ -49,7 +66,20 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let open_s = opening.elapsed().as_secs_f64();
     let mut fit = model.fit(
         &data,
-        &FitOptions { bind, set, given, equation, vcov, ties, level, seed, cross_fit },
+        &FitOptions {
+            bind,
+            set,
+            given,
+            equation,
+            vcov,
+            ties,
+            level,
+            seed,
+            inference,
+            cross_fit,
+            save,
+            by_row: false,
+        },
     )?;
     fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);
     common.show(&fit)

@@ -6,6 +6,8 @@ use rayon::prelude::*;
 
 use super::inner::{Inner, InnerState};
 use super::program::{Number, Program};
+use crate::diagnostic::Result;
+use crate::expr::Expr;
 use crate::expr::{Real, Unary};
 
 /// How many derivatives one pass carries.
@@ -89,6 +91,16 @@ pub fn gradient_columns(
         gradient.extend((0..count).map(|lane| slopes.iter().map(|slope| slope[lane]).collect()));
     }
     gradient
+}
+
+/// A scalar at some values of variables, and its derivative in each of them.
+pub fn value_and_gradient(expr: &Expr, at: &[(Expr, f64)]) -> Result<(f64, Vec<f64>)> {
+    let (exprs, mut gradient) = (std::slice::from_ref(expr), vec![0.0; at.len()]);
+    let own: Vec<usize> = (0..at.len()).filter(|&j| expr.contains(&at[j].0)).collect();
+    let (inputs, values): (Vec<Expr>, Vec<f64>) = own.iter().map(|&j| at[j].clone()).unzip();
+    let slopes = gradient_columns(&Program::new(exprs, &inputs, &[])?, &values, &[], 1);
+    own.iter().zip(slopes).for_each(|(&j, slope)| gradient[j] = slope[0]);
+    Ok((super::evaluate(exprs, at)?[0], gradient))
 }
 
 /// The second derivatives of the program's first output in its uniform inputs, at one row.

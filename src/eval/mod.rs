@@ -22,7 +22,7 @@ mod tape;
 mod vector;
 
 pub use anchor::{Anchored, anchor};
-pub use dual::{gradient_columns, hessian};
+pub use dual::{gradient_columns, hessian, value_and_gradient};
 pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};

@@ -37,6 +37,11 @@ impl<'a> Rows<'a> {
     pub fn new(columns: &'a [impl AsRef<[f64]>], count: usize) -> Self {
         Self { columns: columns.iter().map(AsRef::as_ref).collect(), count, stride: 1 }
     }
+
+    pub fn part(&self, rows: Range<usize>) -> Self {
+        let columns = self.columns.iter().map(|column| &column[rows.clone()]).collect();
+        Self { columns, count: rows.len(), stride: self.stride }
+    }
 }
 
 /// The matrix `weight * left * right'`.

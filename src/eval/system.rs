@@ -80,17 +80,19 @@ pub struct Summand {
     pub is_gradient: bool,
     /// How many times a row counts.
     pub weight: Expr,
+    /// Whether the weight is part of one observation, and so is squared in its outer products.
+    pub is_sampled: bool,
 }
 
 impl Summand {
     pub fn objective(value: Expr, parameters: &[Expr]) -> Self {
         let (blocks, size) = (gradient(&value, parameters), parameters.len());
-        Self { value, blocks, size, is_gradient: true, weight: 1.0.into() }
+        Self { value, blocks, size, is_gradient: true, weight: 1.0.into(), is_sampled: false }
     }
 
     pub fn equations(blocks: Vec<Block>, value: Expr) -> Self {
         let size = blocks.iter().flat_map(|block| &block.places).max().map_or(0, |last| last + 1);
-        Self { value, blocks, size, is_gradient: false, weight: 1.0.into() }
+        Self { value, blocks, size, is_gradient: false, weight: 1.0.into(), is_sampled: false }
     }
 
     pub fn scalars(&self) -> Vec<Expr> {
@@ -173,9 +175,10 @@ impl System {
                 .iter()
                 .for_each(|slope| add(1, slope.scalar.clone(), slope, channel, *is_gradient));
         }
+        let again = if summand.is_sampled { weight.clone() } else { 1.0.into() };
         for (k, left) in merged.iter().enumerate() {
             for (l, right) in merged[..=k].iter().enumerate() {
-                add(2, &left.scalar * &right.scalar, left, right, l < k);
+                add(2, &again * &left.scalar * &right.scalar, left, right, l < k);
             }
         }
         let (reducer, value) = (Reducer::new(&products, inputs)?, OnceLock::new());
@@ -217,6 +220,16 @@ impl System {
         let product = || Product::vector(weight.clone(), vec![value.clone()]);
         let reducer = self.value.get_or_init(|| Reducer::new(&[product()], &self.inputs).ok());
         reducer.as_ref().unwrap_or(&self.reducer).sum(uniforms, rows, 1)[0][0]
+    }
+
+    /// Gives a row's weighted estimating functions.
+    pub fn terms(&self) -> Result<Tape> {
+        let mut terms = vec![Expr::from(0.0); self.summand.size];
+        for Block { scalar, features, places } in &self.summand.blocks {
+            let scalar = &self.summand.weight * scalar;
+            features.iter().zip(places).for_each(|(x, &k)| terms[k] = &terms[k] + &scalar * x);
+        }
+        Tape::new(&terms, &self.inputs.uniforms, &self.inputs.columns)
     }
 
     /// For each row of `map`, its product with the estimating functions in every row of the data.

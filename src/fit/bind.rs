@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
+use super::FitOptions;
 use super::frame::{Extent, Frame};
 use super::items::{Binding, Item, Reading, stand_in};
+use super::sampling::Stated;
 use crate::data::{Column, Table};
 use crate::diagnostic::{Error, Result, name_list, number};
 use crate::eval::Tape;
@@ -19,7 +21,7 @@ const MOST_LEVELS: usize = 1000;
 pub fn bind<'m, 'd>(
     model: &'m Model,
     data: &'d Data,
-    bind: &[(String, String)],
+    options: &FitOptions,
     layers: &[&Truth],
     used: &[Expr],
 ) -> Result<(Instance<'m>, Frame<'d>)> {
@@ -27,13 +29,16 @@ pub fn bind<'m, 'd>(
     let is_used = |variable: &Variable| used.contains(&variable.name);
     let set_sizes: Sizes = layers.iter().flat_map(|layer| layer.sizes.clone()).collect();
     let mut reading = Reading::new(data);
-    let bindings = reading.bindings(model, bind, &set_sizes, is_used)?;
+    let bindings = reading.bindings(model, &options.bind, &set_sizes, is_used)?;
     let started = Instant::now();
-    let mut table = data.read(&reading.requests)?;
+    let mut table = data
+        .read(&[reading.requests.clone(), Stated::requests(&options.inference, data)?].concat())?;
     let read_s = started.elapsed().as_secs_f64();
 
+    let mut stated = Stated::take(options, &mut table, reading.requests.len())?;
     let mut entries = evaluate(&bindings, &mut table)?;
     let mut gaps = Gaps { keep: vec![] };
+    gaps.leave_out(stated.unusable(), table.rows);
     for entry in entries.iter().filter(|e| e.variable.when.is_none() && is_used(e.variable)) {
         gaps.note(entry, table.rows, |_| true);
     }
@@ -50,18 +55,42 @@ pub fn bind<'m, 'd>(
     entries.retain(|(_, entry)| is_used(entry.variable));
     fill_absent(&instance, &mut entries, &mut gaps, table.rows)?;
 
-    let kept =
+    let mut kept =
         gaps.keep.contains(&false).then(|| (0..table.rows).filter(|&r| gaps.keep[r]).collect());
+    let used = kept.as_ref().map_or(table.rows, Vec::len);
+    // Folds and tied events are made of observations, so each needs a row of its own.
+    if model.require_finite().is_err() {
+        stated.repeat(&mut kept)?;
+    }
     let count = kept.as_ref().map_or(table.rows, Vec::len);
-    let (leaves, columns, extents, constants) = Default::default();
-    let mut frame =
-        Frame { leaves, columns, extents, constants, labels, count, read_s, kept, table };
-    if count == 0 {
+    let (leaves, columns, extents, constants, sampling) = Default::default();
+    let mut frame = Frame {
+        leaves,
+        columns,
+        extents,
+        constants,
+        labels,
+        count,
+        used,
+        sampling,
+        read_s,
+        kept,
+        table,
+    };
+    if count == 0 && entries.iter().all(|(_, entry)| entry.missing.is_empty()) {
+        return Err(Error::input("no rows are left: each lacks its weight, cluster or time"));
+    } else if count == 0 {
         let has_gaps = entries.iter().filter(|(_, entry)| !entry.missing.is_empty());
         let names = name_list(has_gaps.map(|(_, entry)| &entry.label));
         return Err(Error::input(format!("no rows are left: each misses a value in {names}")));
     }
     entries.into_iter().try_for_each(|(leaf, entry)| add(&mut frame, leaf, entry))?;
+    let sources = (0..count).map(|row| frame.source_row(row));
+    let (sampling, weights) = stated.finish(sources, frame.columns.len())?;
+    frame.sampling = sampling;
+    if let Some(weights) = weights {
+        frame.add_column("weight", weights);
+    }
     Ok((instance, frame))
 }
 
@@ -103,7 +132,11 @@ struct Gaps {
 
 impl Gaps {
     fn note(&mut self, entry: &Entry, rows: usize, exists: impl Fn(usize) -> bool) {
-        for &row in entry.missing.iter().filter(|&&row| exists(row)) {
+        self.leave_out(entry.missing.iter().copied().filter(|&row| exists(row)), rows);
+    }
+
+    fn leave_out(&mut self, incomplete: impl Iterator<Item = usize>, rows: usize) {
+        for row in incomplete {
             self.keep.resize(rows, true);
             self.keep[row] = false;
         }

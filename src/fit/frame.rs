@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
 
+use super::sampling::Sampling;
 use crate::data::Table;
 use crate::diagnostic::Result;
 use crate::eval::{Rows, Tape};
-use crate::expr::{Expr, Map};
+use crate::expr::{Expr, Map, Range, Role, Symbol};
 
 /// Rows in one thread's share of a scan.
 const CHUNK: usize = 1 << 16;
@@ -23,6 +24,9 @@ pub struct Frame<'a> {
     /// What the user bound each entry to, where that was said.
     pub labels: Map<String>,
     pub count: usize,
+    /// How many of the table's rows those are, which is fewer if frequencies repeat some.
+    pub used: usize,
+    pub sampling: Sampling,
     pub read_s: f64,
     /// The table's number for each row, if some were dropped.
     pub(super) kept: Option<Vec<usize>>,
@@ -35,7 +39,40 @@ impl Frame<'_> {
     }
 
     pub fn dropped(&self) -> usize {
-        self.table.rows - self.count
+        self.table.rows - self.used
+    }
+
+    /// The rows, each as many times as its frequency.
+    pub fn observations(&self) -> f64 {
+        self.sampling.weights.map_or(self.count as f64, |own| own.total)
+    }
+
+    /// A row's weight, of either kind.
+    pub fn weight(&self) -> Expr {
+        self.sampling.weights.map_or(1.0.into(), |own| self.leaves[own.column].clone())
+    }
+
+    /// How many observations a row stands for.
+    pub fn copies(&self) -> Expr {
+        if self.sampling_weights().is_some() { 1.0.into() } else { self.weight() }
+    }
+
+    pub fn sampling_weights(&self) -> Option<&[f64]> {
+        self.sampling
+            .weights
+            .filter(|own| !own.is_frequency)
+            .map(|own| &self.columns[own.column][..])
+    }
+
+    /// Adds a column, and returns the variable that reads it.
+    pub fn add_column(&mut self, name: &str, values: Vec<f64>) -> Expr {
+        let (name, serial) = (name.into(), 1 + self.leaves.len() as u64);
+        let symbol = Symbol { name, role: Role::Observed, shape: None, range: Range::REAL, serial };
+        let leaf = Expr::variable(symbol);
+        self.extents.push(Extent::of(&values));
+        self.columns.push(values.into());
+        self.leaves.push(leaf.clone());
+        leaf
     }
 
     /// Where the user finds a row: "line 7 of data.csv".

@@ -1,6 +1,8 @@
 //! A task in, the joint estimate of all its parameters out: maximum likelihood, least loss or GMM.
 
-use super::inference::Estimator;
+use std::sync::Arc;
+
+use super::inference::{Equations, Estimator, Statistic};
 use super::search::Search;
 use super::summary::Summary;
 use super::task::Task;
@@ -8,6 +10,7 @@ use super::{Overidentification, Vcov, blocks, explain, smooth};
 use crate::diagnostic::{Error, Result, number};
 use crate::eval::{Product, Reducer, Summand, System, channels, differentiators, gradient};
 use crate::expr::{Binary, Expr, Range, Real, Rewriter, Unary, nodes};
+use crate::linalg::Matrix;
 use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, invert_hessian};
 
 pub fn estimate(task: &Task) -> Result<Estimator> {
@@ -44,7 +47,7 @@ pub fn moments(task: &Task) -> Summand {
 /// Solves a system of equations for the free parameters of `domain`.
 pub fn root(
     task: &Task,
-    system: &System,
+    system: &Arc<System>,
     domain: &Domain,
     first: Option<&[f64]>,
 ) -> Result<Estimator> {
@@ -56,11 +59,16 @@ pub fn root(
     if solution.stop != Stop::Solved {
         return Err(explain::failure(task, system, &solution));
     }
-    from_root(task, solution, domain)
+    from_root(task, system.clone(), solution, domain)
 }
 
 /// The sandwich at a root.
-pub fn from_root(task: &Task, solution: Solution, domain: &Domain) -> Result<Estimator> {
+pub fn from_root(
+    task: &Task,
+    equations: Arc<dyn Equations + Send + Sync>,
+    solution: Solution,
+    domain: &Domain,
+) -> Result<Estimator> {
     let Solution { point, sums, steps, .. } = solution;
     let (derivative, products) = (sums.derivative.select_columns(&domain.free), sums.products());
     let linear = Linearised::new(&derivative, &sums, &domain.magnitudes(&point));
@@ -76,12 +84,13 @@ pub fn from_root(task: &Task, solution: Solution, domain: &Domain) -> Result<Est
     } else if task.options.vcov == Vcov::Model && task.given.is_empty() {
         return Err(explain::no_model_variance());
     }
-    // Sherman and Morrison's formula centres the variance.
-    let j = uncentred / (1.0 - uncentred / sums.count);
-    let test = Overidentification { j, df, p_value: xsf::chdtrc(df as f64, j) };
+    let j = Statistic { value: uncentred, df }.centred(sums.count);
+    let test = Overidentification { j: j.value, df, p_value: j.p_value(None) };
     let method = if df > 0 { "iterated GMM" } else { "method of moments" };
     let estimator = Estimator::new(method, point, domain, covariance, linear.flat, steps);
-    Ok(Estimator { overidentification: (df > 0).then_some(test), ..estimator })
+    let mut estimator = estimator.solving(equations, linear.inverse);
+    estimator.overidentification = (df > 0).then_some(test);
+    Ok(estimator)
 }
 
 fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
@@ -107,7 +116,7 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
     let search = Search {
         task,
         system: &system,
-        least_squares: least_squares.as_ref(),
+        least_squares: least_squares.as_deref(),
         summary: summary.as_ref(),
         is_unique,
         domain: &task.domain,
@@ -139,27 +148,25 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
     let (uniforms, rows) = (task.uniforms(&point), task.frame.rows());
     let rest = match fixed.value() {
         Some(constant) => constant * sums.count,
-        None => Reducer::new(&[Product::vector(fixed, vec![1.0.into()])], &task.inputs)?
+        None => Reducer::new(&[Product::vector(fixed, vec![task.frame.weight()])], &task.inputs)?
             .sum(&uniforms, &rows, 1)[0][0],
     };
     let total = sums.value + rest;
     let (inverse, flat) = invert_hessian(&sums, &domain.free);
+    let map = &inverse * Matrix::identity(point.len(), point.len()).select_rows(&domain.free);
     let covariance = match task.options.vcov {
-        Vcov::Sandwich => {
-            &inverse
-                * sums.products().select_rows(&domain.free).select_columns(&domain.free)
-                * &inverse
-        }
-        Vcov::Model if task.is_likelihood() => inverse,
+        Vcov::Model if task.is_likelihood() => inverse.clone(),
         Vcov::Model if rest == 0.0 && is_one_square(&objective) => {
             let sums = least_squares.as_ref().unwrap_or(&system).sums(&uniforms, &rows, true);
             let freedom = sums.count - (domain.free.len() - flat.ncols()) as f64;
             invert_hessian(&sums, &domain.free).0 * (2.0 * sums.value / freedom)
         }
         Vcov::Model => return Err(explain::no_model_variance()),
+        _ => &map * sums.products() * map.transpose(),
     };
     let method = if task.is_likelihood() { "maximum likelihood" } else { "minimum loss" };
-    let mut estimator = Estimator::new(method, point, &domain, covariance, flat, steps);
+    let mut estimator =
+        Estimator::new(method, point, &domain, covariance, flat, steps).solving(system, map);
     estimator.log_likelihood = task.is_likelihood().then_some(-total);
     estimator.loss = (!task.is_likelihood()).then_some(total / sums.count);
     for (parameter, end) in pinned {

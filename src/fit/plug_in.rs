@@ -1,8 +1,11 @@
 //! A task with `--given` or `--equation` in; the root of the efficient score at the given nuisance,
 //! or of the user's equation, out.
 
-use super::inference::Estimator;
-use super::task::{OverRows, Task};
+use std::sync::Arc;
+
+use super::inference::{Equations, Estimator, Posed};
+use super::sampling::Groups;
+use super::task::Task;
 use super::{Vcov, blocks, explain, joint, smooth};
 use crate::diagnostic::{Error, Result, name_list};
 use crate::eval::{Summand, System, channels, differentiators, gradient};
@@ -20,16 +23,21 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
         System::with_slopes(system.summand.clone(), &task.inputs, task.start.len(), &mean).ok()
     });
     let domain = task.domain.only(|j| !task.given.contains(&j));
-    let problem = Influence {
-        moments: task.over(&system, task.frame.rows()),
-        expected: expected.as_ref().map(|system| task.over(system, task.frame.rows())),
+    let problem = Arc::new(Influence {
+        moments: system,
+        expected,
         leading: 0,
-        jointly: &task.domain,
-        wanted: &domain.free,
-        domain: &domain,
+        jointly: task.domain.clone(),
+        wanted: domain.free.clone(),
+        domain: domain.clone(),
         deviations: consistent.deviations(task),
-    };
-    let solution = find_root(&problem, &domain, &with_given(task, &consistent.point), Effort::FULL);
+    });
+    let solution = find_root(
+        &Posed(task, &*problem),
+        &domain,
+        &with_given(task, &consistent.point),
+        Effort::FULL,
+    );
     // These equations are scaled so that at the truth their derivative is the identity.
     let is_genuine = |sums: &Sums| {
         let slopes = sums.derivative.select_columns(&domain.free);
@@ -46,14 +54,15 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
         .help(format!("the value may be far from the truth: the data suggest {joint}")));
     }
     let point = solution.point.clone();
-    let mut estimator = joint::from_root(task, solution, &domain)?;
+    let mut estimator = joint::from_root(task, problem.clone(), solution, &domain)?;
     if task.options.vcov == Vcov::Model {
         if !task.is_likelihood() || !task.graphs.moments.is_empty() {
             return Err(explain::no_model_variance());
         }
-        let map = problem.map(&point, &problem.moments.sums(&point, true));
-        let slopes =
-            problem.expected.as_ref().unwrap_or(&problem.moments).sums(&point, false).derivative;
+        let map = problem.map_at(task, &point);
+        let slopes = Posed(task, problem.expected.as_ref().unwrap_or(&problem.moments))
+            .sums(&point, false)
+            .derivative;
         let scored: Vec<usize> =
             (0..slopes.ncols()).filter(|&j| slopes.column(j).amax() > 0.0).collect();
         estimator.covariance = &map
@@ -116,16 +125,23 @@ fn stacked_on_moments(
         moments.value,
     ))?;
     let problem = Influence {
-        moments: task.over(&system, task.frame.rows()),
+        moments: system.clone(),
         expected: None,
         leading,
-        jointly: open,
-        wanted: nuisances,
-        domain: open,
+        jointly: open.clone(),
+        wanted: nuisances.into(),
+        domain: open.clone(),
         deviations: consistent.deviations(task),
     };
-    match find_root(&problem, open, &with_given(task, &consistent.point), Effort::FULL) {
-        solution @ Solution { stop: Stop::Solved, .. } => joint::from_root(task, solution, open),
+    match find_root(
+        &Posed(task, &problem),
+        open,
+        &with_given(task, &consistent.point),
+        Effort::FULL,
+    ) {
+        solution @ Solution { stop: Stop::Solved, .. } => {
+            joint::from_root(task, Arc::new(problem), solution, open)
+        }
         solution => Err(explain::failure(task, &system, &solution)),
     }
 }
@@ -138,26 +154,31 @@ fn with_given(task: &Task, point: &[f64]) -> Vec<f64> {
 
 /// The influence functions of some parameters in a joint estimate, as equations. Each is a multiple
 /// of that parameter's efficient score.
-struct Influence<'a> {
-    moments: OverRows<'a>,
+struct Influence {
+    moments: Arc<System>,
     /// The same with the model's expected derivative in place of the observed one.
-    expected: Option<OverRows<'a>>,
+    expected: Option<System>,
     /// So many of the first moments are passed on as they are.
     leading: usize,
     /// The parameters of the joint estimate, and those of them whose influence is wanted.
-    jointly: &'a Domain,
-    wanted: &'a [usize],
+    jointly: Domain,
+    wanted: Vec<usize>,
     /// The parameters that are solved for, and how far one row's influence on each reaches.
-    domain: &'a Domain,
+    domain: Domain,
     deviations: Vec<f64>,
 }
 
-impl Influence<'_> {
+impl Influence {
+    fn map_at(&self, task: &Task, point: &[f64]) -> Matrix {
+        self.map(task, point, &Posed(task, &*self.moments).sums(point, true))
+    }
+
     /// Takes the moments to the equations, up to the number of rows.
-    fn map(&self, point: &[f64], sums: &Sums) -> Matrix {
+    fn map(&self, task: &Task, point: &[f64], sums: &Sums) -> Matrix {
         let (lead, free) = (self.leading, &self.jointly.free);
         let rest = sums.equations.len() - lead;
-        let expected = self.expected.as_ref().map(|problem| problem.sums(point, false).derivative);
+        let expected =
+            self.expected.as_ref().map(|own| Posed(task, own).sums(point, false).derivative);
         let slopes =
             expected.as_ref().unwrap_or(&sums.derivative).rows(lead, rest).select_columns(free);
         let centred = sums.products() - &sums.equations * sums.equations.transpose() / sums.count;
@@ -173,10 +194,22 @@ impl Influence<'_> {
     }
 }
 
-impl Problem for Influence<'_> {
-    fn sums(&self, point: &[f64], _: bool) -> Sums {
-        let sums = self.moments.sums(point, true);
-        let map = self.map(point, &sums);
+impl Equations for Influence {
+    fn totals(&self, task: &Task, point: &[f64], groups: Option<&Groups>) -> Result<Matrix> {
+        Ok(self.moments.totals(task, point, groups)? * self.map_at(task, point).transpose())
+    }
+
+    fn is_gradient(&self) -> bool {
+        false
+    }
+
+    fn system(&self) -> Option<&System> {
+        None
+    }
+
+    fn sums_at(&self, task: &Task, point: &[f64], _: bool) -> Sums {
+        let sums = Posed(task, &*self.moments).sums(point, true);
+        let map = self.map(task, point, &sums);
         let mut derivative = &map * &sums.derivative;
         // The map moves too. Its slope multiplies a mean near zero, so differences are good enough.
         for &j in self.domain.free.iter().filter(|_| sums.is_finite()) {
@@ -185,7 +218,7 @@ impl Problem for Influence<'_> {
             let at = |step: f64| -> Vector {
                 let mut moved = point.to_vec();
                 moved[j] += step;
-                self.map(&moved, &self.moments.sums(&moved, true)) * &sums.equations
+                self.map_at(task, &moved) * &sums.equations
             };
             derivative.column_mut(j).axpy(0.5 / step, &(at(step) - at(-step)), 1.0);
         }

@@ -24,7 +24,8 @@ impl Summary {
         let mut statistics = nodes(std::slice::from_ref(objective), |node| !is_statistic(node));
         statistics.retain(is_statistic);
         let (size, count) = (statistics.len(), task.frame.count);
-        if count < LEAST_ROWS || size == 0 || statistics.iter().any(|own| own.shape().is_some()) {
+        let is_plain = count >= LEAST_ROWS && task.frame.sampling.weights.is_none();
+        if !is_plain || size == 0 || statistics.iter().any(|own| own.shape().is_some()) {
             return Ok(None);
         }
         let stand_ins: Vec<Expr> =

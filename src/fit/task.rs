@@ -1,5 +1,7 @@
 //! A model, a table and the options in; everything that an estimator works with out.
 
+use std::sync::Arc;
+
 use super::basis::{Basis, Design};
 use super::frame::Frame;
 use super::{FitOptions, bind, blocks, fuse, support};
@@ -53,15 +55,14 @@ impl<'a> Task<'a> {
         let conditions = model.restrictions.iter().flat_map(|own| own.given.iter().cloned());
         let used = modelled.chain(conditions).collect();
         let used = [model.assumptions(), equation.clone(), used].concat();
-        let (instance, frame) =
-            bind::bind(model, data, &options.bind, &[&settings, &given], &used)?;
+        let (instance, frame) = bind::bind(model, data, options, &[&settings, &given], &used)?;
         support::check(&instance, &frame)?;
 
         let all = &instance.parameters;
         let given: Vec<Expr> = given.values.iter().flat_map(|v| instance.symbolic(&v.0)).collect();
         let given: Vec<usize> = (0..all.len()).filter(|&j| given.contains(&all[j].expr)).collect();
         let (count, wanted) = (frame.count, all.len() - given.len());
-        if count <= wanted {
+        if frame.observations() <= wanted as f64 {
             let s = |count: usize| if count == 1 { "" } else { "s" };
             return Err(Error::input(format!(
                 "too few rows: {count} complete row{} cannot give {wanted} parameter{} a standard error",
@@ -104,8 +105,11 @@ impl<'a> Task<'a> {
         !self.instance.model.factors.is_empty()
     }
 
-    pub fn compile(&self, summand: Summand) -> Result<System> {
-        System::new(summand, &self.inputs, self.start.len())
+    /// Gives the rows their weights too.
+    pub fn compile(&self, summand: Summand) -> Result<Arc<System>> {
+        let (weight, is_sampled) = (self.frame.weight(), self.frame.sampling_weights().is_some());
+        let summand = Summand { weight, is_sampled, ..summand };
+        System::new(summand, &self.inputs, self.start.len()).map(Arc::new)
     }
 
     pub fn uniforms(&self, point: &[f64]) -> Vec<f64> {

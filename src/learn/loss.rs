@@ -59,6 +59,22 @@ impl<'a> Loss<'a> {
         Self { functional, ..Self::squares(vec![0.0; weight.len()], weight) }
     }
 
+    /// The same, with each row's part multiplied by its weight.
+    pub fn weighted<'w>(&'w self, weights: &'w [f64]) -> Loss<'w> {
+        let scale =
+            move |values: Vec<f64>| values.iter().zip(weights).map(|(x, w)| x * w).collect();
+        let terms = move |predictions: &[f64]| {
+            let Terms { value, slope, curvature } = self.terms(predictions);
+            Terms { value: scale(value), slope: scale(slope), curvature: scale(curvature) }
+        };
+        let term = |own: &Term| Term {
+            coefficient: scale(own.coefficient.clone()),
+            arguments: own.arguments.clone(),
+        };
+        let functional = self.functional.iter().map(term).collect();
+        Loss { by_row: Box::new(terms), is_quadratic: self.is_quadratic, functional }
+    }
+
     pub(super) fn terms(&self, predictions: &[f64]) -> Terms {
         (self.by_row)(predictions)
     }

@@ -63,6 +63,18 @@ impl Linearised {
         (self.design.nrows() + self.flat.ncols()).saturating_sub(self.design.ncols())
     }
 
+    /// A row for each of the [`Self::surplus`] combinations of moments that no parameter moves.
+    pub fn contrasts(&self) -> Matrix {
+        let size = self.design.nrows();
+        if self.surplus() == 0 {
+            return Matrix::zeros(0, self.whitener.ncols());
+        }
+        let rest = Matrix::identity(size, size) - &self.design * pseudo_inverse(&self.design).0;
+        let eigen = rest.symmetric_eigen();
+        let kept: Vec<usize> = (0..size).filter(|&k| eigen.eigenvalues[k] > 0.5).collect();
+        eigen.eigenvectors.select_columns(&kept).tr_mul(&self.whitener)
+    }
+
     /// The criterion: at its minimum, Hansen's statistic.
     pub fn criterion(&self, moments: &Vector) -> f64 {
         (&self.whitener * moments).norm_squared()

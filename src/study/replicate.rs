@@ -119,7 +119,7 @@ impl StudyOptions {
             Err(Error::input(format!("a study takes from 2 to {MOST_REPLICATES} replicates")))
         } else if self.nuisance_error.iter().any(|size| !size.is_finite()) {
             Err(Error::input("each size of `--nuisance-error` must be a finite number"))
-        } else if self.fit.cross_fit.save.is_some() || self.fit.cross_fit.fold_column.is_some() {
+        } else if self.fit.save.is_some() || self.fit.cross_fit.fold_column.is_some() {
             Err(Error::input("a study has no use for `--save` or `--fold-column`"))
         } else {
             Ok(())

@@ -73,7 +73,7 @@ fn saved_predictions_give_the_same_fit_and_influence_gives_its_error() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("rows.csv");
     let mut columns = vec![("y", &y[..]), ("d", &d), ("x", &x)];
-    let options = with(CrossFitOptions { save: Some(path.clone()), ..Default::default() });
+    let options = FitOptions { save: Some(path.clone()), ..with(CrossFitOptions::default()) };
     let first = fit("average_treatment_effect", &columns, &options);
 
     let text = std::fs::read_to_string(path).unwrap();

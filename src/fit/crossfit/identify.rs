@@ -1,20 +1,16 @@
-//! Held-out predictions and a root in; reports of poor overlap and of weak identification out, or a
+//! Held-out predictions and a root in; reports of poor overlap out, or a
 //! refusal where a target is not identified.
 
 use std::rc::Rc;
 
-use super::super::inference::Estimator;
-use super::super::task::Task;
 use super::Overlap;
 use super::given::Given;
 use super::recipe::{Link, Recipe};
 use super::sheet::Sheet;
 use crate::derive::calls_of;
-use crate::diagnostic::{Error, Result, name_list, significant};
-use crate::eval::System;
+use crate::diagnostic::{Error, Result, name_list};
 use crate::expr::{Binary, Expr, Rewriter, Role, nodes};
 use crate::learn::Predictor;
-use crate::linalg::Matrix;
 
 /// A regression that leaves next to nothing of its target. What it leaves is the learner's error.
 pub struct Suspect {
@@ -86,51 +82,6 @@ fn is_separated(pairs: impl Iterator<Item = (bool, bool)>) -> bool {
         counts[usize::from(outcome)] += 1;
     }
     wrong as f64 <= 0.05 * counts[0].min(counts[1]) as f64
-}
-
-/// A warning if the equations' slope in a target is a small difference of noisy terms, as with a weak
-/// instrument, and a refusal if it may well be zero. `inverse` is that of their derivative.
-pub fn weakness(
-    task: &Task,
-    system: &System,
-    estimator: &Estimator,
-    inverse: &Matrix,
-) -> Result<Option<String>> {
-    const MOST_TARGETS: usize = 16;
-    let mut warning = None;
-    for k in 0..task.instance.target_count().min(MOST_TARGETS) {
-        let errors = estimator.covariance.column(k);
-        let at = |step: f64| {
-            let mut point = estimator.point.clone();
-            estimator
-                .free
-                .iter()
-                .zip(&errors)
-                .for_each(|(&j, e)| point[j] += step * e / errors[k].sqrt());
-            system.by_row(&inverse.rows(k, 1).into(), &task.uniforms(&point), &task.frame.rows())
-        };
-        let slopes: Vec<f64> =
-            at(0.01)?[0].iter().zip(&at(-0.01)?[0]).map(|(a, b)| a - b).collect();
-        let (total, size) =
-            (slopes.iter().sum::<f64>(), slopes.iter().map(|x| x.abs()).sum::<f64>());
-        let centre = total / slopes.len() as f64;
-        let strength = total * total / slopes.iter().map(|x| (x - centre).powi(2)).sum::<f64>();
-        if size > 2.0 * total.abs() && strength < 10.0 {
-            let (name, f) = (&task.names()[k], significant(strength, 2));
-            let finding = format!("the equation's slope in it is barely told from zero (F = {f})");
-            // Below the 5% point of chi-squared, no bounded interval is honest.
-            if strength < 3.84 {
-                return Err(Error::refusal(format!(
-                    "`{name}` is not identified by these data: {finding}"
-                ))
-                .help("an instrument must move the treatment among rows with the same controls"));
-            }
-            warning = Some(format!(
-                "`{name}` is weakly identified, and its interval may not cover: {finding}"
-            ));
-        }
-    }
-    Ok(warning)
 }
 
 /// Whether the equations divide by something that vanishes when the calls take this value.

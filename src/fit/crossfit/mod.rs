@@ -20,17 +20,14 @@ mod split;
 mod submodel;
 mod weights;
 
-use std::path::PathBuf;
-use std::time::Instant;
-
 use super::task::Task;
-use super::{Fit, FitOptions, Vcov, explain, inference, joint};
+use super::{Fit, FitOptions, Interval, Vcov, explain, inference, joint};
 use crate::diagnostic::{Error, Result};
 use crate::eval::Summand;
 use crate::expr::{Expr, Role};
 use crate::learn::Learner;
 use crate::linalg::Vector;
-use crate::{Data, Model, Timing};
+use crate::{Data, Model};
 use given::Given;
 use nuisance::Memory;
 pub(super) use recipe::Link;
@@ -55,41 +52,28 @@ pub struct CrossFitOptions {
     /// Take the folds from this column
     #[arg(long, value_name = "COLUMN")]
     pub fold_column: Option<String>,
-    /// Write each row's fold, influence values and predictions to this CSV file
-    #[arg(long, value_name = "FILE")]
-    pub save: Option<PathBuf>,
 }
 
 impl Default for CrossFitOptions {
     fn default() -> Self {
-        Self { learner: Learner::Auto, folds: 5, repeats: 1, fold_column: None, save: None }
+        Self { learner: Learner::Auto, folds: 5, repeats: 1, fold_column: None }
     }
 }
 
 /// Fits a model that has an unknown function, a conditional restriction or a latent with no law.
 pub(super) fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fit> {
-    let start = Instant::now();
     let (mut given, rest) = Given::parse(model, data, &options.given)?;
     let options = &FitOptions { given: rest, ..options.clone() };
     let mut task = Task::new(model, data, options)?;
     given.read(&mut task, data)?;
-    let fit = if let Some(fit) = plain_equation(&task)? {
-        fit
+    if let Some(fit) = plain_equation(&task)? {
+        Ok(fit)
     } else if let Some(recipe) = Recipe::new(&task, &given)? {
-        cross_fit(&mut task, data, &given, &recipe)?
+        cross_fit(&mut task, data, &given, &recipe)
     } else {
-        submodel::fit(&task, data, &given)?
-    };
-    Ok(Fit { timing: Timing::since(start, task.frame.read_s + fit.timing.read_s), ..fit })
-}
-
-/// Refuses `--save` for a fit that is not cross-fitted.
-pub(super) fn refuse_saving(options: &FitOptions) -> Result<()> {
-    match options.cross_fit.save {
-        Some(_) => {
-            Err(Error::input("`--save` needs a fit that is cross-fitted, and this one is not"))
-        }
-        None => Ok(()),
+        let mut fit = submodel::fit(&task, data, &given)?;
+        fit.timing.read_s += task.frame.read_s;
+        Ok(fit)
     }
 }
 
@@ -103,7 +87,6 @@ fn plain_equation(task: &Task) -> Result<Option<Fit>> {
     if asked.has(Role::Function) || asked.has(Role::Nuisance) {
         return Ok(None);
     }
-    refuse_saving(task.options)?;
     let system = task.compile(Summand::equations(task.graphs.equation.clone(), 0.0.into()))?;
     let targets = task.domain.only(|j| j < task.instance.target_count());
     let mut estimator = joint::root(task, &system, &targets, None)?;
@@ -112,10 +95,10 @@ fn plain_equation(task: &Task) -> Result<Option<Fit>> {
 }
 
 fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Result<Fit> {
-    let options = &task.options.cross_fit;
     if task.options.vcov == Vcov::Model {
         return Err(explain::no_model_variance());
     }
+    require_interval(task, recipe)?;
     let is_learned = recipe.unknowns.iter().any(|unknown| !unknown.name.args().is_empty());
     let weighted = Recipe::weighted(task, given);
     let divisions = match is_learned || weighted.is_some() {
@@ -133,9 +116,11 @@ fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Re
         }
         runs.push(solved);
     }
+    let by_row = save::columns(sheet.task, &divisions, &runs)?;
+    let Solved { mut estimator, nuisances, mut overlap, columns, .. } = average(runs);
+    sheet.clear();
+    columns.into_iter().for_each(|column| _ = sheet.add(column));
     let task = &*sheet.task;
-    let table = options.save.as_ref().map(|path| (path, save::table(task, &divisions, &runs)));
-    let Solved { mut estimator, nuisances, mut overlap, .. } = average(runs);
     overlap.extend(identify::given_overlap(&sheet, recipe, given)?);
     let (hausman, weighting) = verdict.map(|own| (own.test, own.describe(task))).unzip();
     let (adjective, note) = weighting.unwrap_or_default();
@@ -145,17 +130,34 @@ fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Re
     } + &given.describe(task, &estimator.point);
     estimator.notes.extend(note.into_iter().chain(recipe.notes.iter().cloned()));
     estimator.notes.extend(overlap.iter().filter_map(Overlap::warning));
-    let mut fit = inference::summarise(task, estimator)?;
+    let mut fit = Fit { by_row, ..inference::tabulate(task, &estimator)? };
     if !recipe.has_interval {
         fit.covariance.iter_mut().for_each(|row| row.fill(f64::NAN));
         for line in &mut fit.parameters {
             (line.std_error, line.ci, line.p_value) = (None, None, None);
         }
     }
-    table.map(|(path, table)| crate::data::write_atomically(path, &table)).transpose()?;
     let (folds, repeats, hausman) = (divisions[0].count(), divisions.len(), hausman.flatten());
     fit.cross_fit = Some(CrossFit { folds, repeats, nuisances, overlap, hausman });
     Ok(fit)
+}
+
+/// Refuses the intervals and tests that a cross-fitted equation cannot have.
+fn require_interval(task: &Task, recipe: &Recipe) -> Result<()> {
+    let options = &task.options.inference;
+    let is_asked = options.interval != Interval::Wald
+        || options.bootstrap.is_some()
+        || !options.null.is_empty();
+    if is_asked && !recipe.has_interval {
+        Err(Error::input(recipe.notes.join("; ")))
+    } else if options.interval == Interval::Profile {
+        Err(Error::input("`--interval profile` needs a likelihood with no function to learn")
+            .help("`--interval score` works with learned functions"))
+    } else if options.interval == Interval::Score && task.options.cross_fit.repeats > 1 {
+        Err(Error::input("`--interval score` inverts one equation, and `--repeats` gives several"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The first run with the mean of all estimates, whose spread is added to their mean covariance.

@@ -52,6 +52,7 @@ struct Lesson<'l> {
     learner: Learner,
     smooth: bool,
     memory: &'l mut Memory,
+    weights: Option<&'l [f64]>,
 }
 
 impl Signature {
@@ -114,7 +115,8 @@ fn require_finite(sheet: &Sheet, unknown: &Unknown, columns: &[Vec<f64>]) -> Res
 
 impl Lesson<'_> {
     fn learn(&self, loss: &Loss) -> Rc<Predictor> {
-        Rc::new(self.space.learn(loss, self.learner, self.smooth))
+        let weighted = self.weights.map(|weights| loss.weighted(weights));
+        Rc::new(self.space.learn(weighted.as_ref().unwrap_or(loss), self.learner, self.smooth))
     }
 
     /// The same, unless a loss with this slope and curvature at zero has been learned already.
@@ -177,7 +179,13 @@ impl Nuisance {
             let space = memory.space(sheet, &unknown, &stated.name)?;
             let function = nuisance.function(
                 sheet,
-                &mut Lesson { space, learner, smooth, memory },
+                &mut Lesson {
+                    space,
+                    learner,
+                    smooth,
+                    memory,
+                    weights: sheet.task.frame.sampling_weights(),
+                },
                 &unknown,
                 recipe,
             )?;
@@ -298,7 +306,8 @@ impl Nuisance {
 
 /// A constant needs no folds.
 fn constant(sheet: &Sheet, unknown: &Unknown) -> Result<f64> {
-    let mean_of = |expr: &Expr| sheet.column(expr).map(|column| mean(&column));
+    let mean_of =
+        |expr: &Expr| sheet.column(&(expr * sheet.task.frame.weight())).map(|column| mean(&column));
     Ok(match &unknown.goal {
         Goal::Slope { slope, .. } => {
             -mean_of(&slope.replace(&unknown.name, 0.0))?

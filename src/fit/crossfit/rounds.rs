@@ -4,11 +4,11 @@
 //! move those to the root, and a last round learns in earnest. Orthogonality makes this quick.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::super::inference::Estimator;
-use super::super::joint;
+use super::super::inference::{self, Estimator, Weakness};
 use super::super::task::Task;
-use super::identify;
+use super::super::{Interval, joint};
 use super::nuisance::{Memory, Nuisance};
 use super::recipe::{Recipe, Unknown};
 use super::sheet::Sheet;
@@ -18,7 +18,7 @@ use crate::eval::{Block, Summand, System, channels, differentiators};
 use crate::expr::{Expr, stabilise};
 use crate::learn::{Learner, Predictor};
 use crate::linalg::{Matrix, has_positive_spectrum};
-use crate::solve::{Domain, Effort, Linearised, Problem, Stop, find_root};
+use crate::solve::{Domain, Effort, Problem, Stop, find_root};
 
 /// Preliminary values within so many standard errors of the root are near enough.
 const NEAR: f64 = 2.0;
@@ -28,7 +28,9 @@ const EARNEST_ROUNDS: usize = 3;
 pub struct Solved {
     pub estimator: Estimator,
     /// For each free parameter, each row's influence on it.
-    pub influence: Vec<Vec<f64>>,
+    pub influence: Matrix,
+    /// What the equations read from the sheet, if they are to be evaluated again.
+    pub columns: Vec<Vec<f64>>,
     /// Where the functions were learned.
     pub preliminary: Vec<f64>,
     pub nuisances: Vec<NuisanceFit>,
@@ -84,7 +86,8 @@ pub fn converge(
 impl Solved {
     /// How many standard errors lie between the preliminary values and the root.
     fn distance(&self) -> f64 {
-        let Estimator { point, free, covariance, .. } = &self.estimator;
+        let Estimator { point, free, covariance, if_independent, .. } = &self.estimator;
+        let covariance = if_independent.as_ref().unwrap_or(covariance);
         let gap = |(k, &j): (usize, &usize)| {
             (point[j] - self.preliminary[j]).abs()
                 / (covariance[(k, k)].max(0.0).sqrt() + 1e-9 * point[j].abs())
@@ -107,14 +110,17 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     if recipe.are_scores && estimator.flat.ncols() == 0 && !slopes_down(task, &system, &estimator) {
         estimator = other_root(task, &system, &domain, &estimator)?;
     }
-    let (rows, uniforms) = (task.frame.rows(), task.uniforms(&estimator.point));
-    let sums = system.sums(&uniforms, &rows, true);
-    let derivative = sums.derivative.select_columns(&domain.free);
-    let inverse = Linearised::new(&derivative, &sums, &domain.magnitudes(&estimator.point)).inverse;
-    let influence = system.by_row(&(&inverse * -sums.count), &uniforms, &rows)?;
-    estimator.notes.extend(identify::weakness(task, &system, &estimator, &inverse)?);
+    inference::adjust(task, &mut estimator)?;
+    let is_wald = task.options.inference.interval == Interval::Wald;
+    if let Some(weakness) = Weakness::find(task, &estimator)?.filter(|_| is_wald) {
+        weakness.require_bounded()?;
+        estimator.notes.push(weakness.warning());
+    }
+    let (influence, columns) =
+        (estimator.influence(task)?, if is_wald { vec![] } else { sheet.added() });
+    let wants_rows = task.options.wants_rows();
     let mut predictions = vec![];
-    for unknown in recipe.unknowns.iter().filter(|_| task.options.cross_fit.save.is_some()) {
+    for unknown in recipe.unknowns.iter().filter(|_| wants_rows) {
         for call in unknown.calls_in(&recipe.equations) {
             let value = nuisance.known.fill(sheet, &call)?;
             let values = sheet.task.frame.evaluate(&value, &sheet.task.named(&estimator.point))?;
@@ -123,7 +129,7 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     }
     let (preliminary, nuisances, overlap) =
         (sheet.point.clone(), nuisance.fits(), nuisance.overlap.clone());
-    Ok(Solved { estimator, influence, preliminary, nuisances, overlap, predictions })
+    Ok(Solved { estimator, influence, preliminary, nuisances, overlap, predictions, columns })
 }
 
 /// Refuses if the equations' slope rests on what a nearly exact regression leaves.
@@ -164,7 +170,7 @@ fn slopes_down(task: &Task, system: &System, estimator: &Estimator) -> bool {
 /// Looks for a genuine root ever further from a spurious one, along the directions of its errors.
 fn other_root(
     task: &Task,
-    system: &System,
+    system: &Arc<System>,
     domain: &Domain,
     spurious: &Estimator,
 ) -> Result<Estimator> {
@@ -191,7 +197,7 @@ fn other_root(
     for start in mirrored.chain(distant).filter(|_| !system.is_linear()) {
         let solution = find_root(&problem, domain, &start, Effort::FULL);
         if solution.stop == Stop::Solved {
-            let found = joint::from_root(task, solution, domain)?;
+            let found = joint::from_root(task, system.clone(), solution, domain)?;
             if found.flat.ncols() == 0 && slopes_down(task, system, &found) {
                 return Ok(found);
             }

@@ -1,10 +1,9 @@
 //! A task in; its frame with room for more columns, and expressions evaluated over it, out.
 
-use super::super::frame::Extent;
 use super::super::task::Task;
 use crate::diagnostic::Result;
 use crate::eval::Tape;
-use crate::expr::{Expr, Range, Role, Symbol, stabilise};
+use crate::expr::{Expr, stabilise};
 
 pub struct Sheet<'t, 'a> {
     pub task: &'t mut Task<'a>,
@@ -16,12 +15,7 @@ pub struct Sheet<'t, 'a> {
 
 /// Adds a column to a task's frame, and returns the variable that reads it.
 pub fn add_column(task: &mut Task, name: &str, values: Vec<f64>) -> Expr {
-    let (name, serial) = (name.into(), 1 + task.frame.leaves.len() as u64);
-    let symbol = Symbol { name, role: Role::Observed, shape: None, range: Range::REAL, serial };
-    let leaf = Expr::variable(symbol);
-    task.frame.extents.push(Extent::of(&values));
-    task.frame.columns.push(values.into());
-    task.frame.leaves.push(leaf.clone());
+    let leaf = task.frame.add_column(name, values);
     task.inputs.columns.push(leaf.clone());
     leaf
 }
@@ -37,6 +31,11 @@ impl<'t, 'a> Sheet<'t, 'a> {
 
     pub fn add(&mut self, values: Vec<f64>) -> Expr {
         add_column(self.task, "prediction", values)
+    }
+
+    /// The columns that were added.
+    pub fn added(&self) -> Vec<Vec<f64>> {
+        self.task.frame.columns[self.fixed..].iter().map(|column| column.to_vec()).collect()
     }
 
     /// Takes away every column that was added.

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use super::super::sampling::Groups;
 use super::super::task::Task;
 use crate::data::{Accept, Column, Data, Request};
 use crate::diagnostic::{Error, Result};
 use crate::learn::Folds;
 
 const MOST_FOLDS: usize = 100;
+/// Rows in a long run of time are mostly far from those of other runs.
+const RUNS_IN_A_FOLD: usize = 4;
 const MOST_REPEATS: usize = 1000;
 /// The fewest rows that a function is learned from.
 const FEWEST_ROWS: usize = 10;
@@ -32,10 +35,11 @@ pub fn divisions(task: &Task, data: &Data) -> Result<Vec<Arc<Folds>>> {
             return Err(Error::input(format!("`--folds` must be from 2 to {MOST_FOLDS}")));
         }
         None => {
-            let strata = strata(task);
+            let (strata, units) = (strata(task), units(task)?);
+            let units = units.as_ref().map(|own| &own.of_row[..]);
             let seed = |repeat: usize| task.options.seed.wrapping_add((repeat as u64) << 32);
             (0..options.repeats)
-                .map(|r| Folds::deal(options.folds, &strata, None, seed(r)))
+                .map(|r| Folds::deal(options.folds, &strata, units, seed(r)))
                 .collect()
         }
     };
@@ -46,6 +50,35 @@ pub fn divisions(task: &Task, data: &Data) -> Result<Vec<Arc<Folds>>> {
         )));
     }
     Ok(divisions.into_iter().map(Arc::new).collect())
+}
+
+/// The groups of dependent rows, which are dealt whole: clusters, or runs of periods.
+fn units(task: &Task) -> Result<Option<Groups>> {
+    let (sampling, folds) = (&task.frame.sampling, task.options.cross_fit.folds);
+    let units = match (&sampling.clusters[..], &sampling.periods) {
+        ([first, .., last], _) => first.joined(last),
+        ([only], _) => Groups::of(only.of_row.iter()),
+        (_, Some(periods)) => {
+            let run = |&period: &u32| period as usize * RUNS_IN_A_FOLD * folds / periods.count;
+            Groups::of(periods.of_row.iter().map(run))
+        }
+        _ => return Ok(None),
+    };
+    if units.count >= folds {
+        return Ok(Some(units));
+    }
+    let error = Error::input(format!(
+        "{folds} folds cannot be made without splitting a cluster or a period: the rows fall into {} whole",
+        if units.count == 1 {
+            "one".into()
+        } else {
+            format!("only {} groups that stay", units.count)
+        }
+    ));
+    Err(match sampling.clusters.len() {
+        2 => error.help("two ways of clustering that cross tie the rows together; cluster one way, or bring predictions with `--given`"),
+        _ => error.help("ask for fewer with `--folds`"),
+    })
 }
 
 fn from_column(task: &Task, data: &Data, name: &str) -> Result<Folds> {
@@ -67,6 +100,18 @@ fn from_column(task: &Task, data: &Data, name: &str) -> Result<Folds> {
         return Err(Error::input(format!(
             "there must be 2 to {MOST_FOLDS} folds, but `{name}` marks {count}"
         )));
+    }
+    for (groups, column) in task.frame.sampling.clusters.iter().zip(&task.options.inference.cluster)
+    {
+        let mut folds = vec![None; groups.count];
+        let is_split = |&row: &usize| {
+            *folds[groups.of_row[row] as usize].get_or_insert(codes[row]) != codes[row]
+        };
+        if let Some(row) = (0..codes.len()).find(is_split) {
+            let place = task.frame.locate(row);
+            return Err(Error::input(format!("the folds `{name}` split a cluster of `{column}`, in {place}"))
+                .help("a function would be learned from rows that are tied to those it predicts; leave out `--fold-column`"));
+        }
     }
     Ok(Folds::new(codes.iter().map(|code| present.partition_point(|x| x < code) as u32).collect()))
 }

@@ -30,7 +30,6 @@ struct Submodel<'t, 'a> {
 }
 
 pub fn fit(task: &Task, data: &Data, given: &Given) -> Result<Fit> {
-    super::refuse_saving(task.options)?;
     if let Some(latent) = task.instance.model.free_latents().next() {
         return Err(Error::refusal(format!(
             "no rule removes the unknown law of `{}`",
@@ -46,14 +45,9 @@ pub fn fit(task: &Task, data: &Data, given: &Given) -> Result<Fit> {
     let lines = Submodel::new(task, Some(given), None)?;
     let values = if lines.has_moving_arguments() { lines.estimates(data)? } else { vec![] };
     let whole = Submodel::new(task, Some(given), Some((&lines, &values)))?;
-    let mut fit = whole.model.fit(data, task.options)?;
-    let kept: Vec<usize> =
-        (0..fit.parameters.len()).filter(|&i| !fit.parameters[i].name.starts_with(MARK)).collect();
-    let coefficients = fit.parameters.len() - kept.len();
-    fit.covariance =
-        kept.iter().map(|&i| kept.iter().map(|&j| fit.covariance[i][j]).collect()).collect();
-    fit.parameters.retain(|line| !line.name.starts_with(MARK));
-    fit.notes.retain(|note| !note.contains(&format!("`{MARK}")));
+    let mut fit = whole.model.estimate(data, task.options)?;
+    let coefficients = fit.parameters.iter().filter(|line| line.name.starts_with(MARK)).count();
+    fit.hide(|name| name.starts_with(MARK));
     fit.method +=
         &format!(" in a finite submodel, with {coefficients} coefficients for unknown functions");
     fit.notes.push("no rule gives this model's efficient score; the interval holds as far as smooth functions of few terms describe the data".into());
@@ -140,8 +134,8 @@ impl<'t, 'a> Submodel<'t, 'a> {
 
     /// Each entry of each parameter that was estimated, with its value.
     fn estimates(&self, data: &Data) -> Result<Vec<(Expr, f64)>> {
-        let FitOptions { bind, set, seed, .. } = self.task.options.clone();
-        let options = FitOptions { bind, set, seed, ..FitOptions::default() };
+        let FitOptions { bind, set, seed, inference, .. } = self.task.options.clone();
+        let options = FitOptions { bind, set, seed, inference, ..FitOptions::default() };
         let task = Task::new(&self.model, data, &options)?;
         let values = task.declared(&super::super::joint::estimate(&task)?.point);
         let all = task.parameters().iter().cloned().zip(values);

@@ -3,6 +3,7 @@
 //! Learned weights lean on the model: if it is wrong, they change what is estimated. So they are used
 //! only if the data support them, they agree with equal weights, and they do not lose precision.
 
+use super::super::inference::spread_of;
 use super::super::task::Task;
 use super::Hausman;
 use super::nuisance::{Memory, Nuisance};
@@ -10,7 +11,7 @@ use super::recipe::Recipe;
 use super::rounds::{self, Solved};
 use super::sheet::Sheet;
 use crate::diagnostic::{Result, number, significant};
-use crate::linalg::{Matrix, Spectrum, Vector};
+use crate::linalg::{Spectrum, Vector};
 
 const LEVEL: f64 = 0.01;
 
@@ -49,23 +50,24 @@ pub fn choose(
         verdict.get_or_insert(Verdict { test: None, choice: Choice::Equal });
         return Ok(equal);
     };
-    let verdict = verdict.get_or_insert_with(|| Verdict::new(sheet.task, &equal, &learned));
+    let verdict = match verdict {
+        Some(earlier) => earlier,
+        None => verdict.insert(Verdict::new(sheet.task, &equal, &learned)?),
+    };
     Ok(if matches!(verdict.choice, Choice::Learned) { learned } else { equal })
 }
 
 impl Verdict {
-    fn new(task: &Task, equal: &Solved, learned: &Solved) -> Self {
+    fn new(task: &Task, equal: &Solved, learned: &Solved) -> Result<Self> {
         let (targets, rows) = (task.instance.target_count(), task.frame.count);
         let declared = task
             .basis
             .matrix(task.start.len())
             .rows(0, targets)
             .select_columns(&equal.estimator.free);
-        let change = |row: usize, k: usize| {
-            (learned.influence[k][row] - equal.influence[k][row]) / rows as f64
-        };
-        let changes = Matrix::from_fn(rows, equal.influence.len(), change) * declared.transpose();
-        let variance = Spectrum::new(&changes.tr_mul(&changes), 1e-10);
+        let changes = (&learned.influence - &equal.influence) * declared.transpose() / rows as f64;
+        let changes: Vec<Vec<f64>> = changes.as_slice().chunks(rows).map(Vec::from).collect();
+        let variance = Spectrum::new(&spread_of(task, &changes)?, 1e-10);
         let [before, after] = [equal, learned].map(|own| task.declared(&own.estimator.point));
         let gap = Vector::from_fn(targets, |j, _| after[j] - before[j]);
         let (statistic, df) = (variance.whitener().tr_mul(&gap).norm_squared(), variance.rank());
@@ -81,7 +83,7 @@ impl Verdict {
             loss if loss < 0.1 => Choice::Learned,
             _ => Choice::Equal,
         };
-        Self { test: Some(Hausman { statistic, df, p_value }), choice }
+        Ok(Self { test: Some(Hausman { statistic, df, p_value }), choice })
     }
 
     /// The end of the method's name, and what the reader must know.

@@ -57,7 +57,7 @@ pub fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fit> {
         .collect();
     if let Some(form) = form.as_ref().filter(|_| others.is_empty()) {
         let estimator = profile::estimate(&mut task, form)?;
-        return summarise(&task, estimator, 0.0);
+        return inference::summarise(&task, estimator);
     }
 
     let (submodel, first_read_s) = (Submodel::new(&task, &others)?, task.frame.read_s);
@@ -78,13 +78,9 @@ pub fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fit> {
             joint::estimate(&task)?
         }
     };
-    Ok(submodel.without_coefficients(summarise(&task, estimator, first_read_s)?))
-}
-
-fn summarise(task: &Task, estimator: inference::Estimator, earlier_read_s: f64) -> Result<Fit> {
-    let mut fit = inference::summarise(task, estimator)?;
-    fit.timing.read_s = earlier_read_s + task.frame.read_s;
-    Ok(fit)
+    let mut fit = inference::summarise(&task, estimator)?;
+    fit.timing.read_s += first_read_s;
+    Ok(submodel.without_coefficients(fit))
 }
 
 fn require_events(task: &Task) -> Result<()> {

@@ -27,6 +27,8 @@ pub struct Partial {
     ties: Ties,
     /// The column of the time, if the risk depends on it.
     time: Option<usize>,
+    /// The column of the sampling weights, if there are any.
+    weight: Option<usize>,
 }
 
 /// The sums at one point.
@@ -35,6 +37,15 @@ pub struct Pass {
     pub sums: Sums,
     /// The Hessian's diagonal before profiling, against which its rounding is measured.
     pub unprofiled: Vector,
+}
+
+impl Pass {
+    fn empty(size: usize, sets: &RiskSets) -> Self {
+        let (equations, derivative) = (Vector::zeros(size), Matrix::zeros(size, size));
+        let count = sets.sources.len() as f64;
+        let sums = Sums { count, value: 0.0, equations, derivative, products: None };
+        Self { sums, unprofiled: Vector::zeros(size) }
+    }
 }
 
 /// For each slot a vector of a number and its product with the slopes, apart for the rows that
@@ -61,10 +72,11 @@ impl Partial {
         size: usize,
         ties: Ties,
         time: &Expr,
+        weight: &Expr,
     ) -> Result<Self> {
         let parameters = &inputs.uniforms[..size];
         let mut outputs = vec![Expr::from(0.0); 1 + size];
-        outputs[0] = log_risk.exp();
+        outputs[0] = log_risk.exp() * weight;
         for block in gradient(log_risk, parameters) {
             for (feature, place) in block.features.iter().zip(block.places) {
                 outputs[1 + place] = &outputs[1 + place] + &block.scalar * feature;
@@ -75,42 +87,65 @@ impl Partial {
         let [exposure, events] = [0, 1].map(|k| Expr::local("count", k, expr::Range::REAL));
         let poisson =
             Summand::objective(log_risk.exp() * &exposure - &events * log_risk, parameters);
+        let poisson = Summand { weight: weight.clone(), ..poisson };
+        let weight = inputs.columns.iter().position(|own| own == weight);
         let columns = [&inputs.columns[..], &[exposure, events]].concat();
         let counts = System::new(poisson, &Inputs { columns, ..inputs.clone() }, size)?;
-        Ok(Self { risks, counts, width: 1 + size, ties, time })
+        Ok(Self { risks, counts, width: 1 + size, ties, time, weight })
     }
 
     /// The products are those of the rows' score residuals.
     pub fn pass(&self, sets: &RiskSets, uniforms: &[f64], with_products: bool) -> Pass {
-        let size = self.width - 1;
-        let (equations, derivative) = (Vector::zeros(size), Matrix::zeros(size, size));
-        let count = sets.sources.len() as f64;
-        let sums = Sums { count, value: 0.0, equations, derivative, products: None };
-        let mut pass = Pass { sums, unprofiled: Vector::zeros(size) };
+        let mut pass = Pass::empty(self.width - 1, sets);
         let square = |residuals: Matrix| &residuals * residuals.transpose();
-        let Some(time) = self.time else {
+        if self.time.is_none() {
             let steps = self.add_sums(sets, uniforms, &mut pass);
             pass.sums.products = with_products
                 .then(|| self.residuals(sets, uniforms, &steps, square).into_iter().sum());
-            return pass;
-        };
-        let mut by_row = Matrix::zeros(size, if with_products { sets.sources.len() } else { 0 });
-        for batch in sets.copies(time) {
-            let steps = self.add_sums(&batch, uniforms, &mut pass);
-            if with_products {
-                let parts = self.residuals(&batch, uniforms, &steps, |part| part);
-                let residuals = parts.iter().flat_map(|part| part.as_slice().chunks(size));
-                for (residual, &row) in residuals.zip(&batch.sources) {
-                    add(&mut by_row.as_mut_slice()[row as usize * size..], residual, 1.0);
-                }
-            }
+        } else {
+            let by_row = self.by_row(sets, uniforms, &mut pass, with_products);
+            pass.sums.products = with_products.then(|| square(by_row));
         }
-        pass.sums.products = with_products.then(|| square(by_row));
         pass
     }
 
+    /// The weighted score residuals, with a column for each row.
+    pub fn scores(&self, sets: &RiskSets, uniforms: &[f64]) -> Matrix {
+        self.by_row(sets, uniforms, &mut Pass::empty(self.width - 1, sets), true)
+    }
+
+    /// Adds to the sums, and returns the residuals if they are `wanted`.
+    fn by_row(&self, sets: &RiskSets, uniforms: &[f64], pass: &mut Pass, wanted: bool) -> Matrix {
+        let size = self.width - 1;
+        let mut by_row = Matrix::zeros(size, if wanted { sets.sources.len() } else { 0 });
+        let mut add_batch = |batch: &RiskSets, place: &dyn Fn(usize) -> usize| {
+            let steps = self.add_sums(batch, uniforms, pass);
+            if wanted {
+                let parts = self.residuals(batch, uniforms, &steps, |part| part);
+                let residuals = parts.iter().flat_map(|part| part.as_slice().chunks(size));
+                for (row, residual) in residuals.enumerate() {
+                    add(&mut by_row.as_mut_slice()[place(row) * size..], residual, 1.0);
+                }
+            }
+        };
+        match self.time {
+            None => add_batch(sets, &|row| row),
+            Some(time) => {
+                sets.copies(time).for_each(|own| add_batch(&own, &|row| own.sources[row] as usize))
+            }
+        }
+        by_row
+    }
+
+    /// The total weight of a slot's events.
+    fn weight_of(&self, sets: &RiskSets, slot: &Slot) -> f64 {
+        let of =
+            |column: usize| sets.columns[column][slot.rows.start..][..slot.events].iter().sum();
+        self.weight.map_or(slot.events as f64, of)
+    }
+
     fn add_sums(&self, sets: &RiskSets, uniforms: &[f64], pass: &mut Pass) -> Steps {
-        let steps = self.steps(&sets.slots, self.totals(sets, uniforms));
+        let steps = self.steps(sets, self.totals(sets, uniforms));
         let (met, count) = (Met::new(sets, &steps.steps, self.width, 1), sets.sources.len());
         let (mut exposure, mut events) = (vec![0.0; count], vec![0.0; count]);
         for (k, slot) in sets.slots.iter().enumerate() {
@@ -129,8 +164,8 @@ impl Partial {
         let columns: Vec<&Vec<f64>> = sets.columns.iter().chain([&exposure, &events]).collect();
         let sums = self.counts.sums(uniforms, &Rows::new(&columns, count), false);
         // The expected counts add up to the observed ones.
-        let observed: usize = sets.slots.iter().map(|slot| slot.events).sum();
-        pass.sums.value += sums.value - observed as f64 + steps.log_totals;
+        let observed: f64 = sets.slots.iter().map(|slot| self.weight_of(sets, slot)).sum();
+        pass.sums.value += sums.value - observed + steps.log_totals;
         pass.sums.equations += sums.equations;
         pass.unprofiled += sums.derivative.diagonal();
         pass.sums.derivative += sums.derivative - &steps.squared_means;
@@ -203,31 +238,39 @@ impl Partial {
     }
 
     /// Turns the totals into the steps, in place.
-    fn steps(&self, slots: &[Slot], mut totals: BySlot) -> Steps {
+    fn steps(&self, sets: &RiskSets, mut totals: BySlot) -> Steps {
         let (width, size) = (self.width, self.width - 1);
         let (mut centres, mut log_totals) = (vec![0.0; totals.events.len()], 0.0);
         let mut squared_means = Matrix::zeros(size, size);
         let sums = totals.events.chunks_mut(width).zip(totals.others.chunks_mut(width));
         for ((slot, (events, others)), centre) in
-            slots.iter().zip(sums).zip(centres.chunks_mut(width))
+            sets.slots.iter().zip(sums).zip(centres.chunks_mut(width))
         {
             let (total, count) = (events[0] + others[0], slot.events as f64);
             let scale = total.recip();
             events.iter_mut().chain(others.iter_mut()).for_each(|sum| *sum *= scale);
             // Sums over the events of `1/left` and `1/left^2`, times powers of the share that stays.
             let (mut first, mut second) = ([count; 2], [count; 3]);
-            log_totals += count * total.ln();
+            let mut logs = count * total.ln();
             if self.ties == Ties::Efron {
                 (first, second) = ([1.0; 2], [1.0; 3]);
                 for stays in (1..slot.events).map(|k| k as f64 / count) {
                     let left = others[0] + stays * events[0];
-                    log_totals += left.ln();
+                    logs += left.ln();
                     add(&mut first, &[1.0, stays], left.recip());
                     add(&mut second, &[1.0, stays, stays * stays], left.recip().powi(2));
                 }
             }
+            // Each of the tied events counts with their mean weight.
+            let weight = self.weight_of(sets, slot);
+            first
+                .iter_mut()
+                .chain(&mut second)
+                .chain([&mut logs])
+                .for_each(|x| *x *= weight / count);
+            log_totals += logs;
             for (j, column) in (1..width).zip(squared_means.as_mut_slice().chunks_mut(size)) {
-                centre[j] = (first[0] * others[j] + first[1] * events[j]) / count;
+                centre[j] = (first[0] * others[j] + first[1] * events[j]) / weight;
                 let of_others = second[0] * others[j] + second[1] * events[j];
                 let of_events = second[1] * others[j] + second[2] * events[j];
                 add(&mut column[j - 1..], &others[j..], of_others);
@@ -250,12 +293,14 @@ impl Partial {
     ) -> Vec<T> {
         let width = self.width;
         let met = Met::new(sets, &steps.steps, width, width);
+        let weights = self.weight.map(|column| &sets.columns[column]);
         let of_share = |slots: Range<usize>| {
             let count = sets.rows_of(&slots).len();
             let (mut all, mut sum) = (Vec::with_capacity(count * (width - 1)), vec![0.0; width]);
             self.each_row(sets, slots, uniforms, |row, k, is_event, outputs| {
                 met.sum(row, k, is_event, &mut sum);
-                let (risk, event) = (outputs[0], f64::from(is_event));
+                let (risk, event) =
+                    (outputs[0], f64::from(is_event) * weights.map_or(1.0, |own| own[row]));
                 let centre = &steps.centres[k * width..];
                 all.extend((1..width).map(|j| {
                     event * (outputs[j] - centre[j]) - risk * (sum[0] * outputs[j] - sum[j])

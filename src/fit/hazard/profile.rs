@@ -1,5 +1,7 @@
 //! A task whose hazard is proportional in; the maximum of its partial likelihood out.
 
+use std::sync::Arc;
+
 use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -8,9 +10,10 @@ use super::form::Proportional;
 use super::partial::{Partial, Pass};
 use super::risk_sets::{FollowUp, RiskSets};
 use crate::diagnostic::{Error, Result, name_list};
-use crate::eval::Inputs;
+use crate::eval::{Inputs, System};
 use crate::expr::{Expr, Rewriter};
-use crate::fit::inference::Estimator;
+use crate::fit::inference::{Equations, Estimator};
+use crate::fit::sampling::{Groups, Totals};
 use crate::fit::task::Task;
 use crate::fit::{Vcov, explain, fuse, smooth};
 use crate::linalg::{Matrix, Spectrum};
@@ -29,13 +32,15 @@ const STARTS: usize = 8;
 pub fn estimate(task: &mut Task, form: &Proportional) -> Result<Estimator> {
     let (log_risk, is_linear) = working_risk(task, form)?;
     let task = &*task;
-    let used = |k: &usize| log_risk.contains(&task.frame.leaves[*k]);
+    let weight = task.frame.weight();
+    let used =
+        |&k: &usize| log_risk.contains(&task.frame.leaves[k]) || task.frame.leaves[k] == weight;
     let (columns, values): (Vec<Expr>, Vec<&[f64]>) = ((0..task.frame.leaves.len()).filter(used))
         .map(|k| (task.frame.leaves[k].clone(), &task.frame.columns[k][..]))
         .unzip();
     let inputs = Inputs { uniforms: task.inputs.uniforms.clone(), columns };
     let (clock, ties) = (&form.clock, task.options.ties);
-    let partial = Partial::new(&log_risk, &inputs, task.start.len(), ties, &clock.time)?;
+    let partial = Partial::new(&log_risk, &inputs, task.start.len(), ties, &clock.time, &weight)?;
     let summand = &partial.counts.summand;
     let graphs = [summand.scalars(), vec![log_risk.clone()]].concat();
     smooth::require(task, &graphs, &task.start)?;
@@ -70,7 +75,7 @@ pub fn estimate(task: &mut Task, form: &Proportional) -> Result<Estimator> {
     let flat = [flat.as_slice(), ridges.as_slice()].concat();
     let flat = Matrix::from_vec(point.len(), flat.len() / point.len(), flat);
     let covariance = match task.options.vcov {
-        Vcov::Model => inverse,
+        Vcov::Model => inverse.clone(),
         _ => &inverse * sums.products() * &inverse,
     };
     let rule = if ties == Ties::Efron { "Efron" } else { "Breslow" };
@@ -80,8 +85,38 @@ pub fn estimate(task: &mut Task, form: &Proportional) -> Result<Estimator> {
     };
     let s = if events == 1 { "" } else { "s" };
     let method = format!("partial likelihood of {events} event{s}{strata}, {rule}'s rule for ties");
+    let scores = Arc::new(Scores { sets: all.sets, partial });
     let estimator = Estimator::new(&method, point, &task.domain, covariance, flat, steps);
-    Ok(Estimator { log_likelihood: Some(-sums.value), ..estimator })
+    Ok(Estimator { log_likelihood: Some(-sums.value), ..estimator.solving(scores, inverse) })
+}
+
+/// The partial likelihood's gradient, in which a row's part is its score residual.
+struct Scores {
+    partial: Partial,
+    sets: RiskSets,
+}
+
+impl Equations for Scores {
+    fn sums_at(&self, task: &Task, point: &[f64], with_products: bool) -> Sums {
+        self.partial.pass(&self.sets, &task.uniforms(point), with_products).sums
+    }
+
+    fn totals(&self, task: &Task, point: &[f64], groups: Option<&Groups>) -> Result<Matrix> {
+        let scores = self.partial.scores(&self.sets, &task.uniforms(point));
+        let mut columns = vec![vec![0.0; task.frame.count]; point.len()];
+        for (residual, &row) in scores.column_iter().zip(&self.sets.sources) {
+            columns.iter_mut().zip(&residual).for_each(|(column, &x)| column[row as usize] = x);
+        }
+        Ok(Totals::of(groups, &columns))
+    }
+
+    fn is_gradient(&self) -> bool {
+        true
+    }
+
+    fn system(&self) -> Option<&System> {
+        None
+    }
 }
 
 /// The log risk, and whether it is linear in the parameters. The baseline absorbs what is the same

@@ -117,12 +117,7 @@ impl Submodel {
     pub fn without_coefficients(&self, mut fit: Fit) -> Fit {
         let is_own =
             |name: &str| self.series.iter().any(|own| name.split('[').next() == Some(&own.name));
-        let kept: Vec<usize> =
-            (0..fit.parameters.len()).filter(|&k| !is_own(&fit.parameters[k].name)).collect();
-        let of_row = |&i: &usize| kept.iter().map(|&j| fit.covariance[i][j]).collect();
-        fit.covariance = kept.iter().map(of_row).collect();
-        fit.parameters.retain(|line| !is_own(&line.name));
-        fit.notes.retain(|note| !note.split('`').skip(1).step_by(2).any(is_own));
+        fit.hide(is_own);
         fit.notes.extend(self.series.iter().map(Series::description));
         fit
     }

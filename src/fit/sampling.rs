@@ -1,0 +1,241 @@
+//! The columns of weights, clusters and times in; how the rows were sampled out.
+
+use rayon::prelude::*;
+
+use super::options::{FitOptions, InferenceOptions, Vcov};
+use crate::data::{Accept, Column, Data, Request, Table};
+use crate::diagnostic::{Error, Result, number};
+use crate::linalg::Matrix;
+
+/// The most observations of a table whose frequency weights become copies of its rows.
+const MOST_COPIES: f64 = 2e7;
+
+#[derive(Default)]
+pub struct Sampling {
+    pub weights: Option<Weights>,
+    /// None, one or two ways of clustering.
+    pub clusters: Vec<Groups>,
+    /// The place of each row in time, for Newey and West's variance.
+    pub periods: Option<Groups>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Weights {
+    /// Which of the frame's columns. Sampling weights are scaled to a mean of one.
+    pub column: usize,
+    pub is_frequency: bool,
+    pub total: f64,
+}
+
+/// A number from 0 to below `count` for each row.
+pub struct Groups {
+    pub of_row: Vec<u32>,
+    pub count: usize,
+}
+
+impl Groups {
+    /// Numbers the keys in the order in which they first occur.
+    pub fn of<K: std::hash::Hash + Eq>(keys: impl Iterator<Item = K>) -> Self {
+        let mut numbers = rustc_hash::FxHashMap::default();
+        let number = |key| {
+            let next = numbers.len() as u32;
+            *numbers.entry(key).or_insert(next)
+        };
+        let of_row = keys.map(number).collect();
+        Self { of_row, count: numbers.len() }
+    }
+
+    /// The rows that share a group in both.
+    pub fn crossed(&self, other: &Self) -> Self {
+        Self::of(self.of_row.iter().zip(&other.of_row))
+    }
+
+    /// The least groups that split none of either.
+    pub fn joined(&self, other: &Self) -> Self {
+        fn root(parents: &mut [usize], mut node: usize) -> usize {
+            while parents[node] != node {
+                parents[node] = parents[parents[node]];
+                node = parents[node];
+            }
+            node
+        }
+        let mut parents: Vec<usize> = (0..self.count + other.count).collect();
+        for (&a, &b) in self.of_row.iter().zip(&other.of_row) {
+            let b = root(&mut parents, self.count + b as usize);
+            let a = root(&mut parents, a as usize);
+            parents[b] = a;
+        }
+        Self::of(self.of_row.iter().map(|&a| root(&mut parents, a as usize)))
+    }
+}
+
+/// Sums of some columns within groups, with a row for each group. Without groups, each row is one.
+pub struct Totals<'a> {
+    groups: Option<&'a Groups>,
+    pub sums: Matrix,
+}
+
+impl<'a> Totals<'a> {
+    pub fn new(groups: Option<&'a Groups>, rows: usize, columns: usize) -> Self {
+        Self { groups, sums: Matrix::zeros(groups.map_or(rows, |own| own.count), columns) }
+    }
+
+    /// Adds the values of the rows from `first` on.
+    pub fn add(&mut self, first: usize, columns: &[Vec<f64>]) {
+        let (groups, length) = (self.groups, self.sums.nrows());
+        let add = |(sums, values): (&mut [f64], &Vec<f64>)| match groups {
+            Some(groups) => (groups.of_row[first..].iter().zip(values))
+                .for_each(|(&group, value)| sums[group as usize] += value),
+            None => sums[first..first + values.len()].copy_from_slice(values),
+        };
+        if columns.first().is_some_and(|values| values.len() > 10_000) {
+            self.sums.as_mut_slice().par_chunks_mut(length).zip(columns).for_each(add);
+        } else {
+            self.sums.as_mut_slice().chunks_mut(length).zip(columns).for_each(add);
+        }
+    }
+
+    pub fn of(groups: Option<&'a Groups>, columns: &[Vec<f64>]) -> Matrix {
+        let mut totals = Self::new(groups, columns.first().map_or(0, Vec::len), columns.len());
+        totals.add(0, columns);
+        totals.sums
+    }
+}
+
+/// The columns as the table has them. They come last among its columns, in the order of `requests`.
+pub struct Stated<'o> {
+    options: &'o InferenceOptions,
+    is_serial: bool,
+    weights: Option<Vec<f64>>,
+    /// The clusters, and then the time.
+    labels: Vec<(Vec<u32>, usize)>,
+}
+
+impl<'o> Stated<'o> {
+    pub fn requests(options: &InferenceOptions, data: &Data) -> Result<Vec<Request>> {
+        let weights = options.weight_column().into_iter().map(|name| (name, Accept::Numbers));
+        let labels = options.cluster.iter().chain(&options.time).map(|name| (name, Accept::Labels));
+        let request = |(name, accept): (&String, _)| {
+            Ok(Request { column: data.resolve(name.trim().trim_matches('`'))?, accept })
+        };
+        weights.chain(labels).map(request).collect()
+    }
+
+    pub fn take(options: &'o FitOptions, table: &mut Table, first: usize) -> Result<Self> {
+        let (is_serial, options) = (options.vcov == Vcov::NeweyWest, &options.inference);
+        let mut own = Self { options, is_serial, weights: None, labels: vec![] };
+        for column in table.columns.split_off(first) {
+            match column {
+                Column::Numbers(values) => own.weights = Some(values.into_owned()),
+                Column::Text { codes, levels } => {
+                    if own.labels.len() == options.cluster.len() {
+                        options.time.iter().try_for_each(|name| require_order(name, &levels))?;
+                    }
+                    own.labels.push((codes, levels.len()));
+                }
+            }
+        }
+        let is_frequency = options.frequency_weights.is_some();
+        let is_wrong = |w: &f64| *w < 0.0 || is_frequency && w.fract() > 0.0;
+        if let (Some(name), Some(weights)) = (options.weight_column(), &own.weights)
+            && let Some(row) = weights.iter().position(is_wrong)
+        {
+            let (value, place) = (number(weights[row]), table.locate(row));
+            let error = Error::input(format!("the weight `{name}` is {value} in {place}"));
+            return Err(match weights[row] < 0.0 {
+                true => error.help("a weight cannot be negative"),
+                false => error.help("a frequency is a whole number; `--weights` takes fractions"),
+            });
+        }
+        Ok(own)
+    }
+
+    /// The rows that lack a label or have no weight.
+    pub fn unusable(&self) -> impl Iterator<Item = usize> {
+        let weights = self.weights.iter().flat_map(|own| own.iter().enumerate());
+        let blanks = self.labels.iter().flat_map(|(codes, levels)| {
+            (0..codes.len()).filter(move |&row| codes[row] as usize >= *levels)
+        });
+        weights.filter(|(_, w)| w.is_nan() || **w == 0.0).map(|(row, _)| row).chain(blanks)
+    }
+
+    /// Turns frequency weights into repeats of the `kept` rows.
+    pub fn repeat(&mut self, kept: &mut Option<Vec<usize>>) -> Result<()> {
+        let Some(weights) = self.weights.take_if(|_| self.options.frequency_weights.is_some())
+        else {
+            return Ok(());
+        };
+        let rows = kept.take().unwrap_or_else(|| (0..weights.len()).collect());
+        let total: f64 = rows.iter().map(|&row| weights[row]).sum();
+        if total > MOST_COPIES {
+            return Err(Error::input(format!(
+                "the frequencies add up to {total}, and with an unknown function the limit is {MOST_COPIES}"
+            )));
+        }
+        let copies = |row: usize| std::iter::repeat_n(row, weights[row] as usize);
+        *kept = Some(rows.into_iter().flat_map(copies).collect());
+        Ok(())
+    }
+
+    /// For the table's rows `sources`. The weights, if there are any, are to become `column`.
+    pub fn finish(
+        self,
+        sources: impl Iterator<Item = usize> + Clone,
+        column: usize,
+    ) -> Result<(Sampling, Option<Vec<f64>>)> {
+        let (options, mut sampling) = (self.options, Sampling::default());
+        for (name, (codes, _)) in options.cluster.iter().zip(&self.labels) {
+            let groups = Groups::of(sources.clone().map(|row| codes[row]));
+            if groups.count < 2 {
+                return Err(Error::input(format!("`{name}` puts every row in the same cluster")));
+            }
+            sampling.clusters.push(groups);
+        }
+        if self.is_serial {
+            // A period that is dropped still stands between its neighbours.
+            let time = self.labels.last().map(|(codes, _)| codes);
+            let period = |row: usize| time.map_or(row as u32, |codes| codes[row]);
+            let first = sources.clone().map(period).min().unwrap_or(0);
+            let of_row: Vec<u32> = sources.clone().map(|row| period(row) - first).collect();
+            let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
+            sampling.periods = Some(Groups { of_row, count });
+        }
+        let Some(all) = self.weights else { return Ok((sampling, None)) };
+        let mut weights: Vec<f64> = sources.map(|row| all[row]).collect();
+        let (is_frequency, count) = (options.frequency_weights.is_some(), weights.len() as f64);
+        if !is_frequency {
+            let mean: f64 = weights.iter().map(|weight| weight / count).sum();
+            weights.iter_mut().for_each(|weight| *weight /= mean);
+        }
+        let total = if is_frequency { weights.iter().sum() } else { count };
+        sampling.weights = Some(Weights { column, is_frequency, total });
+        Ok((sampling, Some(weights)))
+    }
+}
+
+/// Labels sort as numbers or as text, which is the order in time only of some ways to write a date.
+fn require_order(name: &str, levels: &[String]) -> Result<()> {
+    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
+    let first = levels.first().map(|own| shape(own)).unwrap_or_default();
+    let is_date = |text: &&String| first.starts_with("0000") && shape(text) == first;
+    let is_number = |text: &String| text.parse::<f64>().is_ok();
+    match levels.iter().find(|text| !is_date(text)) {
+        Some(text) if !levels.iter().all(is_number) => {
+            Err(Error::input(format!("cannot tell where `{text}` of `{name}` stands in time"))
+                .help("write times as numbers, or as dates like 2024-03-31 or 2024Q1"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Sampling {
+    /// Whether the rows are independent of each other.
+    pub fn is_independent(&self) -> bool {
+        self.clusters.is_empty() && self.periods.is_none()
+    }
+
+    /// The fewest clusters of any way of clustering.
+    pub fn fewest_clusters(&self) -> Option<usize> {
+        self.clusters.iter().map(|groups| groups.count).min()
+    }
+}
