@@ -381,7 +381,7 @@ fn rule(structure: Structure) -> &'static str {
         Structure::Pointwise => {
             "Each unknown function enters at one point, so regress the scores on its score, conditionally on its arguments."
         }
-        Structure::Restricted => {
+        Structure::Restricted | Structure::Instrumented => {
             "Multiply the residual by its expected slope in the targets, over its variance. From that slope, remove its weighted regression on the slope in each unknown function."
         }
         Structure::Functional => {

@@ -1,15 +1,20 @@
 //! `fit`, against outside values and closed forms.
 
+mod intervals;
 mod options;
 mod real_data;
 mod refusals;
 mod semiparametric;
 mod starts;
 mod survival;
+mod variances;
 
-use orthoscore::{Data, Error, Fit, FitOptions, Model};
+use std::process::Command;
+
+use orthoscore::{Data, Error, ErrorKind, Fit, FitOptions, Model};
 use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
+use serde_json::Value;
 
 /// Options with bindings written as on the command line, with spaces between them.
 fn bound(bindings: &str) -> FitOptions {
@@ -73,4 +78,21 @@ fn mean(values: &[f64]) -> f64 {
 fn error_of_mean(values: &[f64]) -> f64 {
     let centre = mean(values);
     values.iter().map(|x| (x - centre).powi(2)).sum::<f64>().sqrt() / values.len() as f64
+}
+
+fn run(arguments: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_orthoscore"));
+    let output = command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn json(arguments: &[&str]) -> Value {
+    serde_json::from_str(&run(&[arguments, &["--format", "json"]].concat())).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(result: Result<Fit, Error>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert!(error.kind() == kind && error.render(false).contains(words), "{}", error.render(false));
 }

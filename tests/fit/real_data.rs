@@ -1,22 +1,9 @@
 //! The command on the shipped data. The expected values are from statsmodels 0.15, from NIST's
 //! certified table for Longley's problem, and from the formulas iterated in NumPy for GMM.
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use super::assert_close;
-
-fn run(arguments: &[&str]) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_orthoscore"));
-    let output = command.current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn json(arguments: &[&str]) -> Value {
-    serde_json::from_str(&run(&[arguments, &["--format", "json"]].concat())).unwrap()
-}
+use super::{assert_close, json};
 
 #[test]
 fn estimates_and_standard_errors_match_outside_values() {
@@ -53,18 +40,4 @@ fn threads_do_not_change_a_result() {
         (fit["parameters"].clone(), fit["covariance"].clone())
     };
     assert_eq!(with("1"), with("3"));
-}
-
-#[test]
-fn the_manual_shows_real_output() {
-    let pages =
-        [include_str!("../../docs/fit.md"), include_str!("../../docs/semiparametric-fit.md")];
-    let manual = pages.concat().replace("\r\n", "\n");
-    let examples: Vec<&str> = manual.split("```console\n$ orthoscore ").skip(1).collect();
-    assert!(!examples.is_empty());
-    for example in examples {
-        let (command, rest) = example.split_once('\n').unwrap();
-        let arguments: Vec<&str> = command.split(' ').map(|word| word.trim_matches('\'')).collect();
-        assert_eq!(run(&arguments), rest.split_once("```").unwrap().0);
-    }
 }

@@ -27,12 +27,6 @@ fn given(text: &str) -> FitOptions {
     FitOptions { given: text.into(), ..FitOptions::default() }
 }
 
-#[track_caller]
-fn assert_fails(result: Result<Fit, Error>, kind: ErrorKind, words: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.render(false).contains(words), "{}", error.render(false));
-}
-
 #[test]
 fn linear_learners_give_robinsons_estimator() {
     let [x, d, _, noise] = design(1, ROWS);

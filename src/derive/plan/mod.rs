@@ -23,6 +23,8 @@ pub enum Structure {
     Pointwise,
     /// One conditional restriction, with functions of what it is given.
     Restricted,
+    /// The same times each thing that it is given, which can make spare equations.
+    Instrumented,
     /// Moments that are functionals of regressions.
     Functional,
     /// An unknown density of an error that is independent of the covariates.
@@ -40,6 +42,9 @@ pub enum Weights {
     Learned,
     /// Equally, which is efficient if that variance is constant.
     Equal,
+    /// Equally, and by what it is given rather than by learned instruments. Weak ones that are learned
+    /// on the other folds tie the folds together, which a test cannot allow for.
+    Stated,
 }
 
 #[derive(Clone, Debug)]
@@ -92,7 +97,10 @@ pub fn plan(instance: &Instance, weights: Weights) -> Option<Plan> {
         Structure::Functional => functional::scores(&mut builder, &equations),
         _ => equations.clone(),
     };
-    let efficient = builder.without_finite_nuisance(efficient);
+    let efficient = match structure {
+ Structure::Instrumented => vec![],
+ _ => builder.without_finite_nuisance(efficient),
+};
     Some(Plan {
         structure,
         learned: builder.learned,

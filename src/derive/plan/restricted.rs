@@ -69,6 +69,13 @@ fn weighted(builder: &mut Builder, restriction: &Restriction, weights: Weights) 
         })
     });
     let mut slopes = builder.slopes(&-residual);
+    let is_known = |slope: &Expr| is_function_of(slope, given);
+    let is_instrumented = weights == Weights::Stated && !slopes.iter().all(is_known);
+    if is_instrumented {
+        slopes.retain(is_known);
+        slopes.extend(given.iter().flat_map(|own| super::entries(builder.instance, own)));
+        slopes.push(1.0.into());
+    }
     slopes.extend(calls.iter().rev().map(|call| -residual.derivative(call)));
     let mut left: Vec<Expr> =
         slopes.iter().map(|slope| builder.mean(&1.0.into(), slope, given)).collect();
@@ -83,6 +90,8 @@ fn weighted(builder: &mut Builder, restriction: &Restriction, weights: Weights) 
         };
         left = left.iter().map(|slope| builder.residual(slope, &along, call.args())).collect();
     }
+    left.retain(|instrument| !is_instrumented || !instrument.is(0.0));
     let equations = left.iter().map(|instrument| instrument * residual / &variance).collect();
-    Some(Draft::new(Structure::Restricted, equations, vec![]))
+    let structure = if is_instrumented { Structure::Instrumented } else { Structure::Restricted };
+    Some(Draft::new(structure, equations, vec![]))
 }

@@ -100,7 +100,7 @@ fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Re
     }
     require_interval(task, recipe)?;
     let is_learned = recipe.unknowns.iter().any(|unknown| !unknown.name.args().is_empty());
-    let weighted = Recipe::weighted(task, given);
+    let weighted = Recipe::weighted(task, given).filter(|_| !recipe.is_instrumented);
     let divisions = match is_learned || weighted.is_some() {
         true => split::divisions(task, data)?,
         false => vec![split::undivided(task)],

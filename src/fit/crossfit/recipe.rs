@@ -22,6 +22,8 @@ pub struct Recipe {
     pub are_scores: bool,
     /// Whether the search needs a start from a finite submodel.
     pub wants_pilot: bool,
+    /// Whether they take their instruments as stated, for a score test.
+    pub is_instrumented: bool,
     pub has_interval: bool,
     pub notes: Vec<String>,
     /// The equations before any given function was put in.
@@ -174,7 +176,9 @@ pub fn score_of(density: &str, argument: &Expr) -> Expr {
 impl Recipe {
     /// That of `--equation`, or else of the plan with equal weights, if there is one that serves.
     pub fn new(task: &Task, given: &Given) -> Result<Option<Self>> {
-        let (lowering, plan) = (Lowering { task, given }, plan(&task.instance, Weights::Equal));
+        let is_test = task.options.inference.interval == crate::Interval::Score;
+        let weights = if is_test && task.options.equation.is_none() { Weights::Stated } else { Weights::Equal };
+        let (lowering, plan) = (Lowering { task, given }, plan(&task.instance, weights));
         let plan = plan.filter(|plan| plan.structure != Structure::Hazard);
         match (&task.options.equation, plan) {
             (Some(name), plan) => Self::of_equation(&lowering, name, plan).map(Some),
@@ -200,7 +204,7 @@ impl Recipe {
     }
 
     fn of_plan(lowering: &Lowering, plan: &Plan) -> Result<Option<Self>> {
-        let (task, are_scores) = (lowering.task, plan.structure != Structure::Functional);
+        let (task, are_scores) = (lowering.task, !matches!(plan.structure, Structure::Functional | Structure::Instrumented));
         let wanted = (0..plan.equations.len()).filter(|j| !are_scores || !task.given.contains(j));
         let equations: Vec<Expr> = wanted.map(|j| plan.equations[j].clone()).collect();
         let Ok(mut recipe) = Self::assemble(lowering, &equations, &plan.learned[..plan.needed])?
@@ -213,8 +217,16 @@ impl Recipe {
         recipe.are_scores = are_scores;
         recipe.wants_pilot = match plan.structure {
             Structure::Restricted => !model.restrictions.iter().all(|r| is_affine(&r.expr)),
+            Structure::Instrumented => !model.restrictions.iter().all(|r| {
+                let is_linear = |call: &Expr| r.expr.degree(call).is_some_and(|k| k < 2);
+                is_affine(&r.expr) && model.with_role(Role::Function).flat_map(|f| calls_of(&f.name, std::slice::from_ref(&r.expr))).all(|call| is_linear(&call))
+            }),
             structure => matches!(structure, Structure::Pointwise | Structure::Density),
         };
+        if plan.structure == Structure::Instrumented {
+            recipe.is_instrumented = true;
+            recipe.notes.push("the instruments enter in straight lines, since weak ones that are learned would spoil the score test".into());
+        }
         if !task.given.is_empty() {
             recipe
                 .notes
@@ -319,6 +331,7 @@ impl Recipe {
             unknowns,
             are_scores: false,
             wants_pilot: false,
+            is_instrumented: false,
             has_interval: true,
             notes: vec![],
         }))

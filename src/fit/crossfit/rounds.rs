@@ -62,6 +62,10 @@ pub fn converge(
         let distance = if moving.is_empty() { 0.0 } else { solved.distance() };
         Ok((solved, distance))
     };
+    // A weak instrument can put the root anywhere, and affine equations hold wherever they were learned.
+    if recipe.is_instrumented && !recipe.wants_pilot {
+        return Ok(round(learner)?.0);
+    }
     for _ in (0..CHEAP_ROUNDS).filter(|_| has_function) {
         match round(cheap) {
             Ok((solved, distance)) if distance < NEAR && cheap == learner => return Ok(solved),
