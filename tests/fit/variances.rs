@@ -42,7 +42,7 @@ fn kinds(options: &FitOptions) -> Vec<(&'static str, FitOptions)> {
     let stacked = "observe y; target v; nuisance m; E[y - m] = 0; E[(y - m)^2 - v] = 0; equation e = (y - m)^2 - v";
     let ties = orthoscore::Ties::Breslow;
     vec![
-        ("student_regression", on("x=1,d,x")),
+        ("normal_regression", on("x=1,d,x")),
         ("least_squares", on("x=1,d,x")),
         ("instruments", on("x=1,d,x z=1,z,x,z^2,z*x")),
         ("normal_regression", FitOptions { given: "sigma=1.5".into(), ..on("x=1,d") }),
@@ -87,7 +87,8 @@ fn variances_match_r() {
 #[test]
 fn four_copies_in_one_cluster_give_the_original_errors() {
     let factor = (ROWS as f64 / (ROWS - 1) as f64).sqrt();
-    for ((text, plain), (_, copied)) in kinds(&clustered(&[])).iter().zip(kinds(&clustered(&["id"])))
+    for ((text, plain), (_, copied)) in
+        kinds(&clustered(&[])).iter().zip(kinds(&clustered(&["id"])))
     {
         let (once, often) = (fit_copies(text, |_| 1, plain), fit_copies(text, |_| 4, &copied));
         assert_close(&figures(&often, 1.0), &figures(&once, factor), 1e-6);

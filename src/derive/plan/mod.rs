@@ -98,9 +98,9 @@ pub fn plan(instance: &Instance, weights: Weights) -> Option<Plan> {
         _ => equations.clone(),
     };
     let efficient = match structure {
- Structure::Instrumented => vec![],
- _ => builder.without_finite_nuisance(efficient),
-};
+        Structure::Instrumented => vec![],
+        _ => builder.without_finite_nuisance(efficient),
+    };
     Some(Plan {
         structure,
         learned: builder.learned,

@@ -177,7 +177,11 @@ impl Recipe {
     /// That of `--equation`, or else of the plan with equal weights, if there is one that serves.
     pub fn new(task: &Task, given: &Given) -> Result<Option<Self>> {
         let is_test = task.options.inference.interval == crate::Interval::Score;
-        let weights = if is_test && task.options.equation.is_none() { Weights::Stated } else { Weights::Equal };
+        let weights = if is_test && task.options.equation.is_none() {
+            Weights::Stated
+        } else {
+            Weights::Equal
+        };
         let (lowering, plan) = (Lowering { task, given }, plan(&task.instance, weights));
         let plan = plan.filter(|plan| plan.structure != Structure::Hazard);
         match (&task.options.equation, plan) {
@@ -204,7 +208,10 @@ impl Recipe {
     }
 
     fn of_plan(lowering: &Lowering, plan: &Plan) -> Result<Option<Self>> {
-        let (task, are_scores) = (lowering.task, !matches!(plan.structure, Structure::Functional | Structure::Instrumented));
+        let (task, are_scores) = (
+            lowering.task,
+            !matches!(plan.structure, Structure::Functional | Structure::Instrumented),
+        );
         let wanted = (0..plan.equations.len()).filter(|j| !are_scores || !task.given.contains(j));
         let equations: Vec<Expr> = wanted.map(|j| plan.equations[j].clone()).collect();
         let Ok(mut recipe) = Self::assemble(lowering, &equations, &plan.learned[..plan.needed])?
@@ -219,7 +226,11 @@ impl Recipe {
             Structure::Restricted => !model.restrictions.iter().all(|r| is_affine(&r.expr)),
             Structure::Instrumented => !model.restrictions.iter().all(|r| {
                 let is_linear = |call: &Expr| r.expr.degree(call).is_some_and(|k| k < 2);
-                is_affine(&r.expr) && model.with_role(Role::Function).flat_map(|f| calls_of(&f.name, std::slice::from_ref(&r.expr))).all(|call| is_linear(&call))
+                is_affine(&r.expr)
+                    && model
+                        .with_role(Role::Function)
+                        .flat_map(|f| calls_of(&f.name, std::slice::from_ref(&r.expr)))
+                        .all(|call| is_linear(&call))
             }),
             structure => matches!(structure, Structure::Pointwise | Structure::Density),
         };

@@ -134,7 +134,7 @@ impl Inversion<'_> {
         for _ in 0..60 {
             let (a, b) = (self.value(&older), self.value(&newer));
             let value = b + (a - b) * at_newer / (at_newer - at_older);
-            if at_newer.abs() < 1e-8 || value == a || value == b {
+            if (value - b).abs() <= 1e-9 * self.error + 1e-14 * b.abs() {
                 return Ok(value);
             }
             let Some(trial) = self.test(value, &newer)? else { break };
