@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod algebra;
+mod cancel;
 mod check;
 pub mod cli;
 mod codegen;
@@ -22,6 +23,8 @@ mod law;
 mod learn;
 mod linalg;
 mod model;
+#[cfg(feature = "python")]
+mod python;
 mod report;
 mod solve;
 mod study;
@@ -36,7 +39,7 @@ pub use diagnostic::{Error, ErrorKind, Result};
 pub use fit::{Clustering, Estimate, EstimateRole, Fit, NullTest, Overidentification, Weighting};
 pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use fit::{FitOptions, InferenceOptions, Interval, Ties, Vcov};
-pub use learn::Learner;
+pub use learn::{CustomLearner, Learner, Predict, Training};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use study::{Measured, Performance, Simulation, Study, StudyLine, StudyOptions};
 pub use timing::Timing;

@@ -18,6 +18,7 @@ pub struct Work(pub usize);
 
 impl Work {
     pub fn spend(&mut self, amount: usize) -> Option<()> {
+        crate::cancel::check();
         let left = self.0.checked_sub(amount);
         self.0 = left.unwrap_or(0);
         left.map(drop)

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::{Common, Output};
-use crate::{CodegenOptions, Language, Model, Result, Timing};
+use crate::{CodegenOptions, Language, Result, Timing};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,12 +46,12 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let Arguments { model, lang: language, equation, main, output } = arguments;
     let start = Instant::now();
     let options = CodegenOptions { language, equation, main, set: common.settings() };
-    let source = Model::load(model)?.codegen(&options)?;
+    let source = common.model(model)?.codegen(&options)?;
     let timing = Timing::since(start, 0.0);
-    let generated = Generated { language, source, timing, is_saved: output.is_some() };
-    let shown = common.show(&generated)?;
+    let is_saved = output.is_some();
+    let shown = common.show(Generated { language, source: source.clone(), timing, is_saved })?;
     if let Some(path) = output {
-        crate::data::write_atomically(&path, &generated.source)?;
+        crate::data::write_atomically(&path, &source)?;
     }
     Ok(shown)
 }

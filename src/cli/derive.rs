@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Common, Format, Output};
-use crate::{CheckOptions, DeriveOptions, LawOptions, Model, Result};
+use crate::{CheckOptions, DeriveOptions, LawOptions, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,10 +42,10 @@ pub fn derive(DeriveArguments { shared, at }: DeriveArguments, common: &Common) 
         equation: shared.equation,
         second_order: shared.order == 2,
     };
-    let derivation = Model::load(shared.model)?.derive(&options)?;
+    let derivation = common.model(shared.model)?.derive(&options)?;
     match common.format {
         Format::Latex => Ok(Output { text: derivation.latex(), status: 0 }),
-        _ => common.show(&derivation),
+        _ => common.show(derivation),
     }
 }
 
@@ -55,6 +55,6 @@ pub fn check(arguments: Arguments, common: &Common) -> Result<Output> {
         equation: arguments.equation,
         second_order: arguments.order == 2,
     };
-    let check = Model::load(arguments.model)?.check(&options)?;
-    Ok(Output { status: u8::from(!check.passed()), ..common.show(&check)? })
+    let check = common.model(arguments.model)?.check(&options)?;
+    Ok(Output { status: u8::from(!check.passed()), ..common.show(check)? })
 }

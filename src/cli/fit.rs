@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::{Common, Output};
-use crate::{Data, FitOptions, Model, Result, Vcov};
+use crate::{FitOptions, Result, Vcov};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -59,10 +59,11 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
         cross_fit,
     } = arguments;
     let (set, given, seed) = (common.settings(), given.join(","), common.seed);
+    let cross_fit = crate::CrossFitOptions { custom: common.learners(), ..cross_fit };
     let start = Instant::now();
-    let model = Model::load(model)?;
+    let model = common.model(model)?;
     let opening = Instant::now();
-    let data = Data::open(data)?;
+    let data = common.data(data)?;
     let open_s = opening.elapsed().as_secs_f64();
     let mut fit = model.fit(
         &data,
@@ -82,5 +83,5 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
         },
     )?;
     fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);
-    common.show(&fit)
+    common.show(fit)
 }

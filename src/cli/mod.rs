@@ -2,18 +2,20 @@
 
 mod codegen;
 mod derive;
+#[cfg(feature = "python")]
+pub(crate) mod embedded;
 mod fit;
+mod host;
 mod models;
 mod study;
 
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::io::{ErrorKind as IoErrorKind, IsTerminal, Write};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use serde::Serialize;
 
 use crate::{Error, ErrorKind, Result};
+pub(crate) use host::{Host, Shown};
 
 /// Efficient scores, orthogonality checks and estimates from a model file.
 #[derive(Parser)]
@@ -57,6 +59,8 @@ struct Common {
     /// How many threads to use; results do not depend on it [default: all cores]
     #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    #[arg(skip)]
+    host: Option<Host>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -78,13 +82,14 @@ impl Common {
         self.set.join(",")
     }
 
-    fn show(&self, result: &(impl Display + Serialize)) -> Result<Output> {
+    fn show(&self, result: impl Shown) -> Result<Output> {
+        if let Some(host) = &self.host {
+            _ = host.result.set(Box::new(result));
+            return Ok(Output { text: String::new(), status: 0 });
+        }
         let text = match self.format {
             Format::Text => result.to_string(),
-            Format::Json => {
-                serde_json::to_string_pretty(result).map_err(|e| Error::input(e.to_string()))?
-                    + "\n"
-            }
+            Format::Json => result.json()? + "\n",
             Format::Latex => return Err(Error::input("only `derive` has `--format latex`")),
         };
         Ok(Output { text, status: 0 })

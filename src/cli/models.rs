@@ -36,5 +36,5 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
         Some(name) => vec![builtin_model(name)?],
         None => builtin_models().to_vec(),
     };
-    common.show(&Listing { models, timing: Timing::default(), in_full: arguments.name.is_some() })
+    common.show(Listing { models, timing: Timing::default(), in_full: arguments.name.is_some() })
 }

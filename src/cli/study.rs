@@ -1,6 +1,7 @@
 //! `orthoscore simulate` and `orthoscore study`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::{Common, Output};
 use crate::{CrossFitOptions, FitOptions, LawOptions, Learner, Model, Result, StudyOptions, Vcov};
@@ -18,9 +19,9 @@ struct Source {
 }
 
 impl Source {
-    fn open(&self, common: &Common) -> Result<(Model, LawOptions)> {
+    fn open(&self, common: &Common) -> Result<(Arc<Model>, LawOptions)> {
         let (truth, set, seed) = (self.truth.clone(), common.settings(), common.seed);
-        Ok((Model::load(&self.model)?, LawOptions { truth, set, seed }))
+        Ok((common.model(&self.model)?, LawOptions { truth, set, seed }))
     }
 }
 
@@ -63,7 +64,7 @@ pub struct StudyArguments {
 
 pub fn simulate(arguments: SimulateArguments, common: &Common) -> Result<Output> {
     let (model, law) = arguments.source.open(common)?;
-    let mut shown = common.show(&model.simulate(arguments.source.rows, &law)?)?;
+    let mut shown = common.show(model.simulate(arguments.source.rows, &law)?)?;
     if let Some(path) = arguments.output {
         crate::data::write_atomically(&path, &std::mem::take(&mut shown.text))?;
     }
@@ -82,8 +83,9 @@ pub fn study(arguments: StudyArguments, common: &Common) -> Result<Output> {
         folds,
     } = arguments;
     let ((model, law), rows) = (source.open(common)?, source.rows);
-    let cross_fit = CrossFitOptions { learner, folds, ..CrossFitOptions::default() };
+    let custom = common.learners();
+    let cross_fit = CrossFitOptions { learner, custom, folds, ..CrossFitOptions::default() };
     let fit = FitOptions { equation, vcov, level, cross_fit, ..FitOptions::default() };
     let options = StudyOptions { law, rows, replicates, nuisance_error, fit, progress: true };
-    common.show(&model.study(&options)?)
+    common.show(model.study(&options)?)
 }

@@ -6,13 +6,23 @@ use rustc_hash::FxHashMap;
 
 use super::cell::{self, Kind, Mark};
 use super::limits;
-use super::table::{MISSING, Places};
+use super::table::{Column, MISSING, Places};
 use crate::diagnostic::{Error, Result};
 
 /// A format's reader.
 pub(super) trait Source: Send + Sync {
     /// Hands every row's cell to each collector of `scan`, and counts the rows.
     fn scan(&self, scan: &mut Scan) -> Result<()>;
+
+    /// Says which columns are about to be read.
+    fn prepare(&self, _columns: Vec<usize>) -> Result<()> {
+        Ok(())
+    }
+
+    /// A column whose levels and their order the caller has declared.
+    fn categories(&self, _column: usize) -> Option<Column<'static>> {
+        None
+    }
 
     /// A column that is already numbers in memory.
     fn borrow(&self, _column: usize) -> Option<&[f64]> {
@@ -77,6 +87,7 @@ impl Scan {
 
     /// Makes room for more rows, or says that they are too many.
     pub fn reserve(&mut self, rows: usize, title: &str) -> Result<()> {
+        crate::cancel::check();
         limits::ROWS.check(self.rows.saturating_add(rows), title)?;
         for (_, collector) in &mut self.collectors {
             match collector {

@@ -1,6 +1,6 @@
 //! The caller's columns in; a source that lends their numbers without a copy out.
 
-use super::collect::{Scan, Source};
+use super::collect::{Collector, Scan, Source};
 use super::table::{Column, MISSING};
 use crate::diagnostic::{Error, Result};
 
@@ -10,10 +10,6 @@ struct Memory<'a> {
 }
 
 pub(super) fn open<'a>(names: &[String], columns: Vec<Column<'a>>) -> Result<Box<dyn Source + 'a>> {
-    let length = |column: &Column| match column {
-        Column::Numbers(values) => values.len(),
-        Column::Text { codes, .. } => codes.len(),
-    };
     let rows = columns.first().map_or(0, length);
     for (name, column) in names.iter().zip(&columns) {
         if length(column) != rows {
@@ -30,19 +26,30 @@ pub(super) fn open<'a>(names: &[String], columns: Vec<Column<'a>>) -> Result<Box
     Ok(Box::new(Memory { rows, columns }))
 }
 
+pub(super) fn length(column: &Column) -> usize {
+    match column {
+        Column::Numbers(values) => values.len(),
+        Column::Text { codes, .. } => codes.len(),
+    }
+}
+
+pub(super) fn push(column: &Column, cells: &mut Collector) {
+    match column {
+        Column::Numbers(values) => values.iter().for_each(|&v| cells.push_number(v, v)),
+        Column::Text { codes, levels } => {
+            for &code in codes {
+                cells.push_text(levels.get(code as usize).map_or(b"", |l| l.as_bytes()));
+            }
+        }
+    }
+}
+
 impl Source for Memory<'_> {
     fn scan(&self, scan: &mut Scan) -> Result<()> {
         scan.reserve(self.rows, "the data")?;
         scan.rows = self.rows;
         for (column, cells) in &mut scan.collectors {
-            match &self.columns[*column] {
-                Column::Numbers(values) => values.iter().for_each(|&v| cells.push_number(v, v)),
-                Column::Text { codes, levels } => {
-                    for &code in codes {
-                        cells.push_text(levels.get(code as usize).map_or(b"", |l| l.as_bytes()));
-                    }
-                }
-            }
+            push(&self.columns[*column], cells);
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ mod cell;
 mod collect;
 mod excel;
 mod header;
+#[cfg(feature = "python")]
+mod lent;
 mod limits;
 mod memory;
 mod output;
@@ -25,6 +27,8 @@ use std::path::Path;
 use crate::diagnostic::{Error, Result, name_list};
 use bytes::{Bytes, Format};
 use collect::{Collector, Scan, Source};
+#[cfg(feature = "python")]
+pub(crate) use lent::Lent;
 pub(crate) use output::write_atomically;
 pub use table::Column;
 pub(crate) use table::{Accept, Request, Table};
@@ -132,8 +136,13 @@ impl<'a> Data<'a> {
         let mut columns: Vec<Option<Column>> = vec![None; requests.len()];
         let mut scan = Scan::default();
         let mut waiting = Vec::new();
+        self.source.prepare(requests.iter().map(|request| request.column).collect())?;
         for (index, request) in requests.iter().enumerate() {
+            if request.accept != Accept::Numbers {
+                columns[index] = self.source.categories(request.column);
+            }
             match self.source.borrow(request.column) {
+                _ if columns[index].is_some() => {}
                 _ if request.accept == Accept::Labels => waiting.push((index, Collector::labels())),
                 Some(values) => columns[index] = Some(values.into()),
                 None => waiting.push((index, Collector::numbers(None))),

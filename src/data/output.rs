@@ -7,6 +7,7 @@ use crate::diagnostic::{Error, Result};
 
 /// The file appears whole or not at all.
 pub(crate) fn write_atomically(path: &Path, text: &str) -> Result<()> {
+    crate::cancel::check();
     let write = || {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let create = |path: &Path| std::fs::File::create_new(path);

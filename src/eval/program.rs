@@ -120,6 +120,7 @@ impl Program {
 
     /// Computes the rest, given the value of each column in one row.
     pub fn run<T: Number>(&self, memory: &mut Memory<T>, row: impl Fn(usize) -> f64) {
+        crate::cancel::check();
         self.execute(&self.by_row, memory, |index| T::from(row(index)));
     }
 

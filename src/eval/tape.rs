@@ -117,6 +117,7 @@ impl Tape {
 
     /// Runs at most [`BLOCK`] rows.
     pub fn run(&self, machine: &mut Machine, columns: &[&[f64]], rows: Range<usize>) {
+        crate::cancel::check();
         dispatch!(machine.level, simd => self.run_with(simd, machine, columns, rows));
     }
 

@@ -79,6 +79,7 @@ impl std::iter::Sum for Expr {
 impl Expr {
     /// A node with its obvious identities folded. Its shape is always that of the unfolded node.
     pub fn make(op: Op, args: Vec<Self>) -> Self {
+        crate::cancel::check();
         if !matches!(op, Op::Unary(_) | Op::Binary(_) | Op::If) {
             return structural(&op, &args).unwrap_or_else(|| Self::raw(op, args));
         }

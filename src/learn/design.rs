@@ -92,6 +92,7 @@ impl Design {
         let of_part = |fold: usize, blocks: std::ops::Range<usize>| {
             let (mut sums, mut products) = (Matrix::zeros(size, width), vec![]);
             for number in blocks {
+                crate::cancel::check();
                 let block = self.block(fold, number, arguments);
                 let weights: Vec<f64> = block.rows.iter().map(|&row| weights[row]).collect();
                 let features = self.features(&block, &ones, &mut products);

@@ -76,6 +76,7 @@ impl<'a> Loss<'a> {
     }
 
     pub(super) fn terms(&self, predictions: &[f64]) -> Terms {
+        crate::cancel::check();
         (self.by_row)(predictions)
     }
 

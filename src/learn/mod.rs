@@ -5,6 +5,7 @@
 //! trees, the cuts that the lasso is offered and the learners' shares) are common to the folds.
 
 mod boost;
+mod custom;
 mod design;
 mod dictionary;
 mod folds;
@@ -16,6 +17,7 @@ mod spline;
 #[cfg(test)]
 mod tests;
 
+pub use custom::{Arms, CustomLearner, Mean, Predict, Trained, Training};
 pub use folds::Folds;
 pub use loss::{Loss, Term, Terms};
 pub use race::{Predictor, Space};

@@ -115,6 +115,7 @@ impl Training {
     }
 
     fn descend(&mut self, penalties: &[f64], size: f64) {
+        crate::cancel::check();
         let (gram, residual, coefficients) =
             (&self.gram, &mut self.residual, &mut self.coefficients);
         dispatch!(Level::new(), simd => descend(simd, gram, residual, coefficients, penalties, size));

@@ -3,10 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use super::boost::{Bins, Forest, Style, best_cuts};
+use super::custom::{Arms, CustomLearner, Mean, Trained};
 use super::design::Design;
 use super::dictionary::Dictionary;
 use super::regression::Regression;
 use super::{Folds, Learner, Loss, mean};
+use crate::diagnostic::Result;
 use crate::linalg::{Matrix, Vector};
 
 /// Beyond so many rows, trees must first earn their time on one fold.
@@ -21,11 +23,15 @@ pub struct Space {
     bins: OnceLock<Option<Bins>>,
 }
 
+type Scale = Box<dyn Fn(f64) -> f64 + Send + Sync>;
+
 pub struct Predictor {
     folds: Arc<Folds>,
     constant: f64,
     /// Each with its share of its difference from the constant.
     parts: Vec<(f64, Candidate)>,
+    /// A caller's learner stands alone, with the map from its predictions to these.
+    custom: Option<(Arc<Trained>, Scale)>,
     /// Each row's prediction by the function that has not seen it.
     pub held_out: Vec<f64>,
     /// The mean held-out loss, and that of the best constant.
@@ -76,7 +82,45 @@ impl Space {
             true => race.shares(&candidates),
             false => vec![1.0],
         };
-        race.finish(shares.into_iter().zip(candidates).filter(|part| part.0 > 0.0).collect())
+        race.finish(shares.into_iter().zip(candidates).filter(|part| part.0 > 0.0).collect(), None)
+    }
+
+    /// Trains a caller's learner on a mean.
+    pub fn train(
+        &self,
+        learner: &dyn CustomLearner,
+        label: &str,
+        arms: Option<Arms>,
+        mean: &Mean,
+    ) -> Result<Trained> {
+        Trained::new(learner, label, (&self.columns, &self.folds), arms, |_| mean.clone())
+    }
+
+    /// Trains it on any loss: on the working response of one Newton step from each fold's lasso.
+    pub fn train_by_step(
+        &self,
+        learner: &dyn CustomLearner,
+        label: &str,
+        arms: Option<Arms>,
+        loss: &Loss,
+    ) -> Result<Trained> {
+        let constant = loss.constant(self.rows());
+        let pilot = Race { space: self, loss, constant }.lasso().regression;
+        Trained::new(learner, label, (&self.columns, &self.folds), arms, |fold| {
+            let at =
+                pilot.as_ref().map_or_else(|| vec![constant; self.rows()], |p| p.of_fold(fold));
+            let terms = loss.terms(&at);
+            let typical = mean(terms.curvature.iter().copied());
+            let step = |row: usize| at[row] - terms.slope[row] / terms.curvature[row];
+            let weights = terms.curvature.iter().map(|weight| weight / typical).collect();
+            Mean { targets: (0..at.len()).map(step).collect(), weights }
+        })
+    }
+
+    /// What was trained, as a predictor of the loss's argument, to which `scale` takes its values.
+    pub fn adopt(&self, loss: &Loss, trained: Arc<Trained>, scale: Scale) -> Predictor {
+        let race = Race { space: self, loss, constant: loss.constant(self.rows()) };
+        race.finish(vec![], Some((trained, scale)))
     }
 
     fn rows(&self) -> usize {
@@ -228,14 +272,21 @@ impl Race<'_> {
         if is_better { shares } else { alone }
     }
 
-    fn finish(&self, parts: Vec<(f64, Candidate)>) -> Predictor {
+    fn finish(
+        &self,
+        parts: Vec<(f64, Candidate)>,
+        custom: Option<(Arc<Trained>, Scale)>,
+    ) -> Predictor {
         let held_out = self.blend(parts.iter().map(|(share, candidate)| (*share, candidate)));
-        let mut values = self.loss.terms(&held_out).value;
-        let mut plain = self.loss.terms(&vec![self.constant; values.len()]).value;
         let (folds, constant) = (self.space.folds.clone(), self.constant);
         let [loss, constant_loss, evidence] = [0.0; 3];
-        let predictor =
-            Predictor { folds, constant, parts, held_out, loss, constant_loss, evidence };
+        let mut predictor =
+            Predictor { folds, constant, parts, custom, held_out, loss, constant_loss, evidence };
+        if predictor.custom.is_some() {
+            predictor.held_out = predictor.predict(&self.space.columns);
+        }
+        let mut values = self.loss.terms(&predictor.held_out).value;
+        let mut plain = self.loss.terms(&vec![self.constant; values.len()]).value;
         for term in &self.loss.functional {
             for (row, x) in predictor.predict(&term.arguments).into_iter().enumerate() {
                 values[row] -= term.coefficient[row] * x;
@@ -258,6 +309,9 @@ fn evidence(gains: &[f64]) -> f64 {
 impl Predictor {
     /// In each row, the function that has not seen that row, at other arguments.
     pub fn predict(&self, arguments: &[Vec<f64>]) -> Vec<f64> {
+        if let Some((trained, scale)) = &self.custom {
+            return trained.predict(arguments, &self.folds).into_iter().map(scale).collect();
+        }
         let mut sums = vec![self.constant; self.held_out.len()];
         for (share, Candidate { regression, forest, .. }) in &self.parts {
             let mut add = |values: Vec<f64>, less: f64| {
@@ -269,12 +323,19 @@ impl Predictor {
         sums
     }
 
+    pub fn is_custom(&self) -> bool {
+        self.custom.is_some()
+    }
+
     /// The learners that take part, each with its share of the whole, the largest first.
-    pub fn shares(&self) -> Vec<(&'static str, f64)> {
+    pub fn shares(&self) -> Vec<(String, f64)> {
+        if let Some((trained, _)) = &self.custom {
+            return vec![(trained.name.clone(), 1.0)];
+        }
         let whole: f64 = self.parts.iter().map(|part| part.0).sum();
         let share = |name: &'static str| {
             let own = self.parts.iter().filter(|part| part.1.name == name);
-            (name, own.map(|part| part.0 / whole).sum::<f64>())
+            (name.to_owned(), own.map(|part| part.0 / whole).sum::<f64>())
         };
         let mut shares = ["linear", "lasso", "boosting", "boosted lasso", "lasso with steps"]
             .map(share)

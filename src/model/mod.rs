@@ -154,7 +154,7 @@ impl Model {
         Self::from_source(&Source::new(name, text))
     }
 
-    fn from_source(source: &Arc<Source>) -> Result<Self> {
+    pub(crate) fn from_source(source: &Arc<Source>) -> Result<Self> {
         let model = assume::build(source, &syntax::parse_model(source)?)?;
         validate::validate(model)
     }

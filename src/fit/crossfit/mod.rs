@@ -6,6 +6,7 @@
 //! weights. A model with no plan goes to `submodel`.
 
 mod calls;
+mod custom;
 mod define;
 mod given;
 mod identify;
@@ -20,12 +21,14 @@ mod split;
 mod submodel;
 mod weights;
 
+use std::sync::Arc;
+
 use super::task::Task;
 use super::{Fit, FitOptions, Interval, Vcov, explain, inference, joint};
 use crate::diagnostic::{Error, Result};
 use crate::eval::Summand;
 use crate::expr::{Expr, Role};
-use crate::learn::Learner;
+use crate::learn::{CustomLearner, Learner};
 use crate::linalg::Vector;
 use crate::{Data, Model};
 use given::Given;
@@ -43,6 +46,9 @@ pub struct CrossFitOptions {
     /// How unknown functions are learned
     #[arg(long, value_enum, default_value = "auto")]
     pub learner: Learner,
+    /// Learners of the caller's own, which take the place of `learner` where they can
+    #[arg(skip)]
+    pub custom: Vec<Arc<dyn CustomLearner>>,
     /// Each row is predicted from the rows outside its fold
     #[arg(long, default_value_t = Self::default().folds, conflicts_with = "fold_column")]
     pub folds: usize,
@@ -56,7 +62,7 @@ pub struct CrossFitOptions {
 
 impl Default for CrossFitOptions {
     fn default() -> Self {
-        Self { learner: Learner::Auto, folds: 5, repeats: 1, fold_column: None }
+        Self { learner: Learner::Auto, custom: vec![], folds: 5, repeats: 1, fold_column: None }
     }
 }
 

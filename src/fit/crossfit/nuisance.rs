@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::calls::{Function, Known, orders};
+use super::custom;
 use super::identify::{self, Suspect};
 use super::objective::{self, Objective, mean};
 use super::recipe::{Goal, Link, Recipe, Unknown};
@@ -11,7 +12,9 @@ use super::sheet::Sheet;
 use super::{NuisanceFit, Overlap};
 use crate::diagnostic::{Error, Result};
 use crate::expr::Expr;
-use crate::learn::{Folds, Learner, Loss, MOST_COLUMNS, Predictor, Space};
+use crate::learn::{
+    CustomLearner, Folds, Learner, Loss, MOST_COLUMNS, Mean, Predictor, Space, Trained,
+};
 
 /// How far a learned variance may be from its geometric mean, as a logarithm.
 const VARIANCE_REACH: f64 = 3.0;
@@ -24,6 +27,8 @@ pub struct Memory {
     /// Each with its arguments.
     spaces: Vec<(Vec<Expr>, Rc<Space>)>,
     fits: Vec<(Signature, Rc<Predictor>)>,
+    /// What the caller's own learners have learned.
+    means: Vec<(Signature, Arc<Trained>, Option<Rc<Predictor>>)>,
 }
 
 /// Tells one learning problem from another. Different formulas often give the same problem.
@@ -50,6 +55,10 @@ pub struct Nuisance {
 struct Lesson<'l> {
     space: Rc<Space>,
     learner: Learner,
+    /// It takes the place of `learner` where it can.
+    custom: Option<&'l dyn CustomLearner>,
+    /// The function's own call, and all that are made of it.
+    calls: (&'l Expr, Vec<Expr>),
     smooth: bool,
     memory: &'l mut Memory,
     weights: Option<&'l [f64]>,
@@ -80,7 +89,7 @@ impl Signature {
 
 impl Memory {
     pub fn new(folds: &Arc<Folds>) -> Self {
-        Self { folds: folds.clone(), spaces: vec![], fits: vec![] }
+        Self { folds: folds.clone(), spaces: vec![], fits: vec![], means: vec![] }
     }
 
     fn space(&mut self, sheet: &Sheet, unknown: &Unknown, stated: &Expr) -> Result<Rc<Space>> {
@@ -132,7 +141,64 @@ impl Lesson<'_> {
 
     fn regress(&mut self, label: &str, slope: &[f64], curvature: &[f64]) -> Result<Rc<Predictor>> {
         let loss = objective::quadratic(label, slope, curvature, self.space.columns())?;
-        Ok(self.recall(&loss, Link::Identity, [slope, curvature]))
+        let mean = self.custom.and_then(|_| custom::mean_of_quadratic(slope, curvature));
+        match self.custom.zip(mean) {
+            Some((learner, mean)) => self.average(learner, label, (&loss, Link::Identity), &mean),
+            None => Ok(self.recall(&loss, Link::Identity, [slope, curvature])),
+        }
+    }
+
+    /// A loss that is not quadratic.
+    fn minimise(
+        &mut self,
+        sheet: &Sheet,
+        unknown: &Unknown,
+        objective: &Objective,
+        expansion: [&[f64]; 2],
+    ) -> Result<Rc<Predictor>> {
+        let (loss, label, link) = (objective.loss(sheet)?, &unknown.label, unknown.link);
+        let Some(learner) = self.custom else { return Ok(self.recall(&loss, link, expansion)) };
+        let mean = match &unknown.goal {
+            Goal::Variance { target } => {
+                Some(Mean { targets: sheet.column(target)?, weights: vec![1.0; sheet.rows()] })
+            }
+            _ => custom::mean_of(objective, sheet, link)?,
+        };
+        if let Some(mean) = mean {
+            return self.average(learner, label, (&loss, link), &mean);
+        }
+        let arms = custom::arms(self.calls.0, &self.calls.1, self.space.columns(), expansion[1]);
+        let trained = self.space.train_by_step(learner, label, arms, &loss)?;
+        Ok(Rc::new(self.space.adopt(&loss, Arc::new(trained), Box::new(|index| index))))
+    }
+
+    /// A mean by the caller's learner. One that was learned under another name is not learned again.
+    fn average(
+        &mut self,
+        learner: &dyn CustomLearner,
+        label: &str,
+        (loss, link): (&Loss, Link),
+        mean: &Mean,
+    ) -> Result<Rc<Predictor>> {
+        let Mean { targets, weights } = mean;
+        let pull =
+            |(target, &weight): (&f64, &f64)| if weight > 0.0 { target * weight } else { 0.0 };
+        let pulls: Vec<f64> = targets.iter().zip(weights).map(pull).collect();
+        let signature = Signature::new(self, Link::Identity, [&pulls, weights]);
+        let known = self.memory.means.iter().find(|own| own.0.is_like(&signature));
+        let trained = match known {
+            Some((_, _, Some(plain))) if link == Link::Identity => return Ok(plain.clone()),
+            Some((_, trained, _)) => trained.clone(),
+            None => {
+                let arms = custom::arms(self.calls.0, &self.calls.1, self.space.columns(), weights);
+                Arc::new(self.space.train(learner, label, arms, mean)?)
+            }
+        };
+        let scale = Box::new(move |value| custom::index_of(link, value));
+        let predictor = Rc::new(self.space.adopt(loss, trained.clone(), scale));
+        let plain = (link == Link::Identity).then(|| predictor.clone());
+        self.memory.means.push((signature, trained, plain));
+        Ok(predictor)
     }
 }
 
@@ -162,7 +228,14 @@ impl Nuisance {
             .flat_map(Unknown::exprs)
             .chain(recipe.equations.clone())
             .collect();
-        for stated in &recipe.unknowns {
+        let options = &sheet.task.options.cross_fit;
+        let learners = if learner == options.learner { &options.custom[..] } else { &[] };
+        let mut unknowns: Vec<&Unknown> = recipe.unknowns.iter().collect();
+        if !learners.is_empty() {
+            // A profile that is also a function with a learner of its own must find it learned.
+            unknowns.sort_by_key(|own| !custom::stands_alone(own));
+        }
+        for stated in unknowns {
             let unknown = nuisance.filled(sheet, stated)?;
             if unknown.name.callee().is_none() {
                 nuisance
@@ -175,20 +248,27 @@ impl Nuisance {
                 let has_finite = |e: &Expr| e.variables().iter().any(Expr::has_parameters);
                 orders(call).iter().any(|&order| order > 0) || call.args().iter().any(has_finite)
             };
-            let smooth = stated.calls_in(&all).iter().any(moves);
+            let calls = (&stated.name, stated.calls_in(&all));
+            let smooth = calls.1.iter().any(moves);
+            // The caller's learners come with equal weights, unless one of them names the variance.
+            let is_variance = matches!(stated.goal, Goal::Variance { .. });
+            if is_variance && !learners.is_empty() && custom::named(learners, stated).is_none() {
+                nuisance.has_flat_variance = true;
+                break;
+            }
+            let custom = custom::chosen(learners, stated, smooth);
             let space = memory.space(sheet, &unknown, &stated.name)?;
             let function = nuisance.function(
                 sheet,
-                &mut Lesson {
-                    space,
-                    learner,
-                    smooth,
-                    memory,
-                    weights: sheet.task.frame.sampling_weights(),
-                },
+&mut Lesson { space, learner, custom, calls, smooth, memory, weights: sheet.task.frame.sampling_weights() },
                 &unknown,
                 recipe,
             )?;
+            if let Some(named) = custom::named(learners, stated)
+                && !function.predictor.is_custom()
+            {
+                return Err(custom::cannot_learn(named, stated));
+            }
             nuisance.fits.push(summary(unknown.label, unknown.meaning, &function.predictor));
             nuisance.known.functions.push(function);
             if nuisance.has_flat_variance {
@@ -232,7 +312,7 @@ impl Nuisance {
         let (slope, curvature) = (&at_zero[0][..], &at_zero[1][..]);
         let predictor = match objective.is_quadratic(link) {
             true => lesson.regress(&unknown.label, slope, curvature)?,
-            false => lesson.recall(&objective.loss(sheet)?, link, [slope, curvature]),
+            false => lesson.minimise(sheet, unknown, &objective, [slope, curvature])?,
         };
         require_finite(sheet, unknown, std::slice::from_ref(&predictor.held_out))?;
         if matches!(unknown.goal, Goal::Variance { .. }) {

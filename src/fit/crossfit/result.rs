@@ -29,7 +29,7 @@ pub struct NuisanceFit {
     /// What it is, if the model does not declare it.
     pub meaning: Option<String>,
     /// Each with its share. There is none if a constant did best.
-    pub learners: Vec<(&'static str, f64)>,
+    pub learners: Vec<(String, f64)>,
     /// Twice the mean held-out loss: for a regression the mean squared error, and for a
     /// probability the deviance.
     pub loss: f64,

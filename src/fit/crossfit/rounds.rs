@@ -13,6 +13,7 @@ use super::nuisance::{Memory, Nuisance};
 use super::recipe::{Recipe, Unknown};
 use super::sheet::Sheet;
 use super::{NuisanceFit, Overlap};
+use super::{custom, identify};
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Block, Summand, System, channels, differentiators};
 use crate::expr::{Expr, stabilise};
@@ -46,13 +47,20 @@ pub fn converge(
     recipe: &Recipe,
     first: Option<&[f64]>,
 ) -> Result<Solved> {
-    let learner = sheet.task.options.cross_fit.learner;
-    sheet.point = first.unwrap_or(&sheet.task.start).to_vec();
+    let options = &sheet.task.options.cross_fit;
+    let learner = options.learner;
+    custom::check_names(&options.custom, sheet, recipe)?;
     let moves = |own: &Unknown| {
         let is_parameter = |v: &Expr| sheet.task.parameters().contains(v);
         own.exprs().iter().any(|expr| expr.variables().iter().any(is_parameter))
     };
-    let moving: Vec<&Unknown> = recipe.unknowns.iter().filter(|own| moves(own)).collect();
+    let mut moving: Vec<&Unknown> = recipe.unknowns.iter().filter(|own| moves(own)).collect();
+    // A caller's learner is trained once where that is enough, on the outcome itself.
+    let follows = |own: &&Unknown| custom::follows_exactly(own, sheet.task.parameters());
+    let is_once = !options.custom.is_empty() && moving.iter().all(follows);
+    moving.retain(|_| !is_once);
+    let first = first.filter(|_| !is_once || recipe.wants_pilot);
+    sheet.point = first.unwrap_or(&sheet.task.start).to_vec();
     let has_function = moving.iter().any(|own| own.name.callee().is_some());
     let cheap = if learner == Learner::Linear { learner } else { Learner::Lasso };
     let mut round = |learner: Learner| -> Result<(Solved, f64)> {
