@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
-use super::Common;
+use super::{Common, Output};
 use crate::{CustomLearner, Data, Error, Model, Result};
 
 pub(crate) struct Host {
@@ -39,6 +39,14 @@ impl Common {
     pub(super) fn data(&self, path: impl AsRef<Path>) -> Result<Arc<Data<'static>>> {
         let lent = self.host.as_ref().and_then(|host| host.data.clone());
         lent.map_or_else(|| Data::open(path).map(Arc::new), Ok)
+    }
+
+    /// Prints nothing, and hands the result to the host if there is one.
+    pub(super) fn keep(&self, result: impl Shown) -> Output {
+        if let Some(host) = &self.host {
+            _ = host.result.set(Box::new(result));
+        }
+        Output { text: String::new(), status: 0 }
     }
 
     pub(super) fn learners(&self) -> Vec<Arc<dyn CustomLearner>> {

@@ -83,16 +83,18 @@ impl Common {
     }
 
     fn show(&self, result: impl Shown) -> Result<Output> {
-        if let Some(host) = &self.host {
-            _ = host.result.set(Box::new(result));
-            return Ok(Output { text: String::new(), status: 0 });
+        match self.host {
+            Some(_) => Ok(self.keep(result)),
+            None => Ok(Output { text: self.text(&result)?, status: 0 }),
         }
-        let text = match self.format {
-            Format::Text => result.to_string(),
-            Format::Json => result.json()? + "\n",
-            Format::Latex => return Err(Error::input("only `derive` has `--format latex`")),
-        };
-        Ok(Output { text, status: 0 })
+    }
+
+    fn text(&self, result: &impl Shown) -> Result<String> {
+        match self.format {
+            Format::Text => Ok(result.to_string()),
+            Format::Json => Ok(result.json()? + "\n"),
+            Format::Latex => Err(Error::input("only `derive` has `--format latex`")),
+        }
     }
 }
 

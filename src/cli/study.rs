@@ -64,11 +64,12 @@ pub struct StudyArguments {
 
 pub fn simulate(arguments: SimulateArguments, common: &Common) -> Result<Output> {
     let (model, law) = arguments.source.open(common)?;
-    let mut shown = common.show(model.simulate(arguments.source.rows, &law)?)?;
+    let simulation = model.simulate(arguments.source.rows, &law)?;
     if let Some(path) = arguments.output {
-        crate::data::write_atomically(&path, &std::mem::take(&mut shown.text))?;
+        crate::data::write_atomically(&path, &common.text(&simulation)?)?;
+        return Ok(common.keep(simulation));
     }
-    Ok(shown)
+    common.show(simulation)
 }
 
 pub fn study(arguments: StudyArguments, common: &Common) -> Result<Output> {
