@@ -1,5 +1,8 @@
 """The outcome of a fit in; its numbers under the names that statsmodels gives them out."""
 
+import json
+import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 from . import _native
-from ._results import Result
+from ._errors import InputError
+from ._results import Result, by_row
+
+_INFLUENCE = "influence:"
 
 
 class Fit(Result):
@@ -18,9 +24,12 @@ class Fit(Result):
 
     __module__ = "orthoscore"
 
-    def __init__(self, outcome: _native.Outcome, index: Any = None) -> None:
+    def __init__(
+        self, outcome: _native.Outcome, index: Any, again: Callable[[], _native.Outcome] | None
+    ) -> None:
         super().__init__(outcome)
         self._index = index
+        self._again = again
 
     def _numbers(self, key: str) -> Any:
         return np.array([line[key] for line in self._fields["parameters"]], dtype=float)
@@ -57,12 +66,76 @@ class Fit(Result):
         """The rows used."""
         return int(self._fields["n"])
 
-    def conf_int(self) -> pd.DataFrame:
-        """The lower ends of the intervals in column 0, and the upper ends in column 1."""
-        ends = [line["ci"] or [None, None] for line in self._fields["parameters"]]
-        return pd.DataFrame(np.array(ends, dtype=float), index=self._names)
+    def conf_int(self, alpha: float | None = None) -> pd.DataFrame:
+        """The lower ends of the intervals in column 0, and the upper ends in column 1.
+
+        A score or profile set can be unbounded, or in pieces, of which these are the outer ends.
+
+        Args:
+            alpha: One minus the coverage. The default is that of the fit's `level`.
+        """
+        if alpha is None or math.isclose(1 - alpha, self._fields["level"]):
+            return self._ends("ci")
+        if not 0 < alpha < 1:
+            raise InputError(f"`alpha` is {alpha}, which is not between 0 and 1")
+        if self._fields["interval"] != "wald":
+            raise InputError(
+                f"these intervals invert a test, so fit again with `level={1 - alpha:g}`"
+            )
+        reach = _native.critical_value(1 - alpha, self._fields["df"]) * self.bse
+        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+
+    def bands(self) -> pd.DataFrame:
+        """The joint bands from `bootstrap`, laid out as `conf_int()` is."""
+        if not any("band" in line for line in self._fields["parameters"]):
+            raise InputError("this fit has no joint bands, so fit again with `bootstrap=10000`")
+        return self._ends("band")
+
+    def _ends(self, key: str) -> pd.DataFrame:
+        def ends(line: dict[str, Any]) -> list[float]:
+            # JSON has null for an infinite end.
+            low, high = line.get(key) or (math.nan, math.nan)
+            return [-math.inf if low is None else low, math.inf if high is None else high]
+
+        lines = self._fields["parameters"]
+        return pd.DataFrame(np.array([ends(line) for line in lines]), index=self._names)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
         covariance = np.array(self._fields["covariance"], dtype=float)
         return pd.DataFrame(covariance, index=self._names, columns=self._names)
+
+    @property
+    def influence(self) -> pd.DataFrame:
+        """Each row's influence on each parameter: to first order, the error is their mean.
+
+        There is a row for each of the data, with NaN where it was dropped. Unless functions were
+        learned, the first use fits again, so the data must not have changed.
+        """
+        own = self._by_row.loc[:, self._by_row.columns.str.startswith(_INFLUENCE)]
+        return own.rename(columns=lambda name: name.removeprefix(_INFLUENCE))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Each row's fold, and its held-out prediction of each function, at the estimate."""
+        if not self._fields["cross_fit"]:
+            raise InputError("this fit learned no function, so it has no predictions")
+        return self._by_row.loc[:, ~self._by_row.columns.str.startswith(_INFLUENCE)]
+
+    @cached_property
+    def _by_row(self) -> pd.DataFrame:
+        kept = by_row(self._outcome, self._index)
+        if len(kept.columns):
+            return kept
+        if self._again is None:
+            raise InputError("a fit is pickled without its data, so read `influence` before that")
+        outcome = self._again()
+        fields = json.loads(outcome.json())
+        if any(fields[key] != self._fields[key] for key in ("parameters", "n", "dropped")):
+            raise InputError(
+                "the data have changed since the fit, so its influence values are lost"
+            )
+        return by_row(outcome, self._index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_again": None}

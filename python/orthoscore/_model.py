@@ -19,6 +19,9 @@ Bindings: TypeAlias = Mapping[str, Any] | str | Sequence[str]
 Column: TypeAlias = str | Iterable[Any]
 Learners: TypeAlias = str | Estimator | Mapping[str, str | Estimator]
 
+# The keywords that write a file.
+_WRITING = ("save",)
+
 
 def models() -> dict[str, str]:
     """The name of each built-in model, with a line about it."""
@@ -117,6 +120,14 @@ class Model:
         vcov: str | None = None,
         ties: Literal["efron", "breslow"] | None = None,
         level: float | None = None,
+        cluster: Column | None = None,
+        weights: Column | None = None,
+        frequency_weights: Column | None = None,
+        lags: int | None = None,
+        time: Column | None = None,
+        interval: Literal["wald", "score", "profile"] | None = None,
+        bootstrap: int | None = None,
+        null: Values | Sequence[Values] | None = None,
         learner: Learners | None = None,
         folds: int | None = None,
         repeats: int | None = None,
@@ -135,9 +146,17 @@ class Model:
                 `{"y": "grade", "x": [1, "age", "age^2"]}`. The default is the column of that name.
             given: Nuisances to plug in: numbers, formulas, columns or arrays of predictions.
             equation: The equation to solve instead of the efficient score.
-            vcov: How to estimate the covariance. The default is `"sandwich"`.
+            vcov: `"sandwich"` (the default), `"model"`, `"hc1"`, `"hc3"` or `"newey-west"`.
             ties: How a partial likelihood treats tied events.
             level: The coverage of the intervals. The default is 0.95.
+            cluster: A column or an array of cluster labels, or a list of two.
+            weights: Sampling weights: the inverse of each row's chance of being drawn.
+            frequency_weights: How many observations each row stands for.
+            lags: Those of Newey and West's variance.
+            time: The order in time for that variance. The default is that of the rows.
+            interval: The test that the targets' intervals and p-values come from.
+            bootstrap: Add joint bands from so many draws of a multiplier bootstrap.
+            null: Equalities to test together, as in `{"b[age]": 0}`. A list gives several tests.
             learner: `"auto"`, `"linear"`, `"lasso"` or `"boosting"`; a scikit-learn estimator; or a
                 dict of estimators by the name of the function, with `"*"` for the rest.
             folds: Each row is predicted from the rows outside its fold. The default is 5.
@@ -145,8 +164,12 @@ class Model:
             fold_column: Take the folds from this column or array.
             save: Write each row's influence values, fold and predictions to this CSV file.
         """
-        outcome, table = self._run("fit", locals())
-        return Fit(outcome, table.index if table else None)
+        arguments = dict(locals())
+        outcome, table = self._run("fit", arguments, by_row=self._native.learns)
+        again = arguments | dict.fromkeys(_WRITING)
+        return Fit(
+            outcome, table.index if table else None, lambda: self._run("fit", again, by_row=True)[0]
+        )
 
     def codegen(
         self,
@@ -218,7 +241,9 @@ class Model:
         """
         return Study(self._run("study", locals())[0])
 
-    def _run(self, command: str, arguments: dict[str, Any]) -> tuple[_native.Outcome, Table | None]:
+    def _run(
+        self, command: str, arguments: dict[str, Any], by_row: bool = False
+    ) -> tuple[_native.Outcome, Table | None]:
         """`arguments` are those of the method that is named for the command."""
         keywords = {name: value for name, value in arguments.items() if value is not None}
         del keywords["self"]
@@ -231,7 +256,7 @@ class Model:
             table = as_table(data.to_pandas() if isinstance(data, Simulation) else data)
             places.append("data")
         words = [command, *_options.words(command, keywords, table), "--", *places]
-        outcome = self._native.run(words, table, learners)
+        outcome = self._native.run(words, table, learners, by_row)
         if learners and not any(learner.is_used for learner in learners):
             raise InputError(
                 f"`{learners[0].name}` has nothing to learn: "

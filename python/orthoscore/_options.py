@@ -18,7 +18,7 @@ from ._errors import InputError
 from ._table import Table
 
 # These take values in the model language, so never a column.
-_LITERAL = {"set", "at", "nuisance_error"}
+_LITERAL = {"set", "at", "null", "nuisance_error"}
 # A longer array is taken for a column of the wrong length, not for the value of a vector.
 _MOST_ENTRIES = 50
 

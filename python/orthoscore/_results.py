@@ -1,5 +1,6 @@
 """An outcome of the extension module in; a result that prints, displays and pickles out."""
 
+import copy
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,12 @@ def plain_html(text: str) -> str:
     return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(text)}</pre>'
 
 
+def by_row(outcome: _native.Outcome, index: Any = None) -> pd.DataFrame:
+    """What an outcome holds for each row, in memory of its own."""
+    columns = {name: np.frombuffer(cells) for name, cells in outcome.columns()}
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
 @dataclass(frozen=True)
 class _Saved:
     """Every form of an outcome, which stands in for it after pickling."""
@@ -27,7 +34,7 @@ class _Saved:
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("forms", ()):
             raise AttributeError(name)
-        return lambda: self.forms[name]
+        return lambda: copy.deepcopy(self.forms[name])
 
 
 class Summary(str):
@@ -68,10 +75,6 @@ class Result:
     @cached_property
     def _fields(self) -> dict[str, Any]:
         return self.to_dict()
-
-    def _frame(self, index: Any = None) -> pd.DataFrame:
-        columns = {name: np.frombuffer(cells) for name, cells in self._outcome.columns()}
-        return pd.DataFrame(columns, index=index, copy=False)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._fields:
@@ -162,7 +165,7 @@ class Simulation(Result):
 
     def to_pandas(self) -> pd.DataFrame:
         """The rows as a new frame, with `x1`, `x2` and so on for a vector `x`."""
-        return self._frame()
+        return by_row(self._outcome)
 
     def __repr__(self) -> str:
         return repr(self.to_pandas())

@@ -38,7 +38,9 @@ class Table:
                 read.append(_columns.read(column))
             except (TypeError, ValueError, NotImplementedError) as cause:
                 name = self.names[place]
-                raise InputError(f"column `{name}` is neither numbers nor labels: {cause}") from cause
+                raise InputError(
+                    f"column `{name}` is neither numbers nor labels: {cause}"
+                ) from cause
         return _columns.contiguous(read)
 
     def add(self, name: str, values: Any) -> list[str]:
@@ -113,6 +115,8 @@ def _of_mapping(columns: Mapping[Any, Any]) -> Table:
         table.rows = table.rows if place else len(values)
         if len(values) != table.rows:
             first = next(iter(columns))
-            raise InputError(f"column `{name}` has {len(values)} rows, but `{first}` has {table.rows}")
+            raise InputError(
+                f"column `{name}` has {len(values)} rows, but `{first}` has {table.rows}"
+            )
         table.add(str(name), values)
     return table

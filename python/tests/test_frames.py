@@ -50,7 +50,9 @@ def masked(columns):
 
 
 def decimals(columns):
-    return columns | {"count": [None if k is None else decimal.Decimal(k) for k in columns["count"]]}
+    return columns | {
+        "count": [None if k is None else decimal.Decimal(k) for k in columns["count"]]
+    }
 
 
 KINDS = {
@@ -113,7 +115,9 @@ def test_long_identifiers_stay_apart(kind):
 def test_dates_are_labels_and_lists_are_refused_only_if_used(kind):
     days = [datetime.date(2020, 1, day) for day in (9, 10)] * 2
     data = kind({"y": [1.0, 2, 2, 3], "day": days, "bag": [[1], [2, 3], [], [4]]})
-    assert MODEL.fit(data, bind={"x": "1,factor(day)"}).params["b[day=2020-01-10]"] == pytest.approx(1)
+    assert MODEL.fit(data, bind={"x": "1,factor(day)"}).params[
+        "b[day=2020-01-10]"
+    ] == pytest.approx(1)
     with pytest.raises(InputError, match="column `bag`"):
         MODEL.fit(data, bind={"x": "1,bag"})
 
@@ -147,7 +151,9 @@ def test_floats_are_not_copied(kind):
     assert peak < values[0].nbytes / 4
 
 
-@pytest.mark.parametrize("layout", [np.asfortranarray, np.array, lambda x: x.astype(">f8"), pd.DataFrame])
+@pytest.mark.parametrize(
+    "layout", [np.asfortranarray, np.array, lambda x: x.astype(">f8"), pd.DataFrame]
+)
 def test_a_matrix_is_a_vector_name(layout):
     rng = np.random.default_rng(3)
     x, y = rng.normal(size=(10_001, 3)), rng.normal(size=10_001)

@@ -53,7 +53,10 @@ def assert_same(fit, other):
 )
 def test_partially_linear_regression(frame, kind, model, outcome, equation):
     regressor, classifier = LEARNERS[kind]
-    for learner, own in [(regressor, regressor), ({outcome: regressor, "m": classifier}, classifier)]:
+    for learner, own in [
+        (regressor, regressor),
+        ({outcome: regressor, "m": classifier}, classifier),
+    ]:
         fit = Model(model).fit(frame, learner=learner, fold_column="fold", equation=equation)
         assert_same(fit, peer(doubleml.DoubleMLPLR, frame, regressor, own))
     assert not hasattr(regressor, "n_features_in_")
@@ -80,7 +83,8 @@ def test_instrumental_variable(frame, kind):
 
 
 @pytest.mark.parametrize(
-    "name", ["partially_linear_logistic", "partially_linear_iv", "missing_outcome", "effect_on_treated"]
+    "name",
+    ["partially_linear_logistic", "partially_linear_iv", "missing_outcome", "effect_on_treated"],
 )
 def test_other_models_find_the_truth(name):
     model = Model(name)
@@ -89,7 +93,9 @@ def test_other_models_find_the_truth(name):
     fit = model.fit(model.simulate(4000), learner=learner)
     assert "Pipeline" in str(fit)
     assert abs(fit.params.iloc[0] - truth) < 3 * fit.bse.iloc[0]
-    assert fit.bse.iloc[0] == pytest.approx(np.sqrt(model.derive().variance_bound[0, 0] / 4000), 0.3)
+    assert fit.bse.iloc[0] == pytest.approx(
+        np.sqrt(model.derive().variance_bound[0, 0] / 4000), 0.3
+    )
 
 
 def test_a_study_takes_a_learner():

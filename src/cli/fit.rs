@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
             inference,
             cross_fit,
             save,
-            by_row: false,
+            by_row: common.host.as_ref().is_some_and(|host| host.by_row),
         },
     )?;
     fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);

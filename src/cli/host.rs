@@ -15,6 +15,8 @@ pub(crate) struct Host {
     /// Without it, the command opens the path that it was given.
     pub data: Option<Arc<Data<'static>>>,
     pub learners: Vec<Arc<dyn CustomLearner>>,
+    /// Whether a fit keeps its values for each row.
+    pub by_row: bool,
     /// The result goes here, and is not printed.
     pub result: OnceLock<Box<dyn Shown>>,
 }

@@ -31,6 +31,8 @@ use crate::diagnostic::Result;
 use crate::{Data, Model, Timing};
 pub use crossfit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use hazard::Ties;
+#[cfg(feature = "python")]
+pub(crate) use inference::Pivot;
 pub use options::{FitOptions, InferenceOptions, Interval, Vcov};
 pub use result::{
     Clustering, Estimate, EstimateRole, Fit, NullTest, Overidentification, Weighting,

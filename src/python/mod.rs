@@ -16,6 +16,8 @@ use pyo3::prelude::*;
 
 use crate::cli::Host;
 use crate::cli::embedded::{self, Request};
+use crate::expr::Role;
+use crate::model::Form;
 use crate::{Error, ErrorKind};
 use outcome::Outcome;
 
@@ -70,6 +72,13 @@ impl Model {
         self.0.targets()
     }
 
+    /// Whether a fit may learn functions, beside which keeping its values by row costs little.
+    #[getter]
+    fn learns(&self) -> bool {
+        let is_hazard = self.0.factors.iter().any(|own| matches!(own.form, Form::Hazard { .. }));
+        !is_hazard && self.0.with_role(Role::Function).next().is_some()
+    }
+
     /// Runs a command on this model, and on `table` if there is one.
     fn run(
         &self,
@@ -77,6 +86,7 @@ impl Model {
         words: Vec<OsString>,
         table: Option<Bound<PyAny>>,
         learners: Vec<Bound<PyAny>>,
+        by_row: bool,
     ) -> PyResult<Outcome> {
         let (request, model) = (Request::parse(words)?, self.0.clone());
         let table = table.map(frame::Frame::new).transpose()?;
@@ -86,7 +96,7 @@ impl Model {
             let data = table.map(|table| table.into_data(caller).map(Arc::new)).transpose()?;
             let learners = learners.into_iter().map(|own| own.into_learner(caller)).collect();
             request
-                .run(Host { model, data, learners, result: Default::default() })
+                .run(Host { model, data, learners, by_row, result: Default::default() })
                 .map(Outcome::from)
         })
     }
@@ -104,6 +114,12 @@ fn builtin_models() -> Vec<(&'static str, &'static str)> {
     crate::builtin_models().iter().map(|model| (model.name, model.summary())).collect()
 }
 
+/// The multiple of a standard error that is half the width of a Wald interval.
+#[pyfunction]
+fn critical_value(level: f64, df: Option<usize>) -> f64 {
+    crate::fit::Pivot(df).critical(level)
+}
+
 /// Runs the command line, and returns its exit status.
 #[pyfunction]
 fn main(py: Python, arguments: Vec<OsString>) -> u8 {
@@ -117,5 +133,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Outcome>()?;
     module.add_function(wrap_pyfunction!(options, module)?)?;
     module.add_function(wrap_pyfunction!(builtin_models, module)?)?;
+    module.add_function(wrap_pyfunction!(critical_value, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

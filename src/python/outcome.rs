@@ -8,7 +8,7 @@ use pyo3::types::PyByteArray;
 
 use super::job;
 use crate::cli::Shown;
-use crate::{Derivation, Simulation};
+use crate::{Derivation, Fit, Simulation};
 
 #[pyclass(frozen, module = "orthoscore._native")]
 pub struct Outcome(Arc<dyn Shown>);
@@ -61,6 +61,8 @@ impl Outcome {
     fn columns<'py>(&self, py: Python<'py>) -> PyResult<Vec<(String, Bound<'py, PyByteArray>)>> {
         let simulated = as_kind::<Simulation>(&*self.0).into_iter();
         let named = simulated.flat_map(|own| own.names.iter().zip(&own.columns));
+        let fitted = as_kind::<Fit>(&*self.0).into_iter().flat_map(|own| &own.by_row);
+        let named = named.chain(fitted.map(|(name, values)| (name, values)));
         named.map(|(name, values)| Ok((name.clone(), bytes(py, values)?))).collect()
     }
 }

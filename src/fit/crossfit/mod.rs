@@ -10,6 +10,7 @@ mod custom;
 mod define;
 mod given;
 mod identify;
+mod lesson;
 mod nuisance;
 mod objective;
 mod recipe;

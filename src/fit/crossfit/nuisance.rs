@@ -1,43 +1,24 @@
 //! A recipe and preliminary values in; each unknown learned in turn out.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::calls::{Function, Known, orders};
 use super::custom;
 use super::identify::{self, Suspect};
+pub use super::lesson::Memory;
+use super::lesson::{Lesson, require_finite};
 use super::objective::{self, Objective, mean};
 use super::recipe::{Goal, Link, Recipe, Unknown};
 use super::sheet::Sheet;
 use super::{NuisanceFit, Overlap};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::Result;
 use crate::expr::Expr;
-use crate::learn::{
-    CustomLearner, Folds, Learner, Loss, MOST_COLUMNS, Mean, Predictor, Space, Trained,
-};
+use crate::learn::{Learner, Predictor};
 
 /// How far a learned variance may be from its geometric mean, as a logarithm.
 const VARIANCE_REACH: f64 = 3.0;
 /// By how many standard errors a learned variance must beat a constant one.
 const VARIANCE_EVIDENCE: f64 = 1.5;
-
-/// The work on one division into folds that later rounds can use again.
-pub struct Memory {
-    folds: Arc<Folds>,
-    /// Each with its arguments.
-    spaces: Vec<(Vec<Expr>, Rc<Space>)>,
-    fits: Vec<(Signature, Rc<Predictor>)>,
-    /// What the caller's own learners have learned.
-    means: Vec<(Signature, Arc<Trained>, Option<Rc<Predictor>>)>,
-}
-
-/// Tells one learning problem from another. Different formulas often give the same problem.
-struct Signature {
-    space: Rc<Space>,
-    manner: (Learner, bool, Link),
-    /// Sums of the slopes and the curvatures under irregular signs, each with the sum of their sizes.
-    sums: Vec<[f64; 2]>,
-}
 
 /// Everything that was learned at some preliminary values.
 #[derive(Default)]
@@ -49,157 +30,6 @@ pub struct Nuisance {
     pub has_flat_variance: bool,
     fits: Vec<(NuisanceFit, Rc<Predictor>)>,
     profiles: Vec<(NuisanceFit, Rc<Predictor>)>,
-}
-
-/// One function's learning.
-struct Lesson<'l> {
-    space: Rc<Space>,
-    learner: Learner,
-    /// It takes the place of `learner` where it can.
-    custom: Option<&'l dyn CustomLearner>,
-    /// The function's own call, and all that are made of it.
-    calls: (&'l Expr, Vec<Expr>),
-    smooth: bool,
-    memory: &'l mut Memory,
-    weights: Option<&'l [f64]>,
-}
-
-impl Signature {
-    fn new(lesson: &Lesson, link: Link, expansion: [&[f64]; 2]) -> Self {
-        let scale = mean(expansion[1]);
-        let sum = |values: &[f64]| {
-            let factor = |row: usize| (row as f64 * 0.618_033_988_749_895).fract() - 0.4;
-            let add = |[sum, size]: [f64; 2], (row, x): (usize, &f64)| {
-                [sum + factor(row) * x, size + x.abs()]
-            };
-            values.iter().enumerate().fold([0.0; 2], add).map(|x| x / scale)
-        };
-        let manner = (lesson.learner, lesson.smooth, link);
-        Self { space: lesson.space.clone(), manner, sums: expansion.map(sum).to_vec() }
-    }
-
-    fn is_like(&self, other: &Self) -> bool {
-        let is_near =
-            |(a, b): (&[f64; 2], &[f64; 2])| (0..2).all(|k| (a[k] - b[k]).abs() <= 1e-13 * a[1]);
-        Rc::ptr_eq(&self.space, &other.space)
-            && self.manner == other.manner
-            && self.sums.iter().zip(&other.sums).all(is_near)
-    }
-}
-
-impl Memory {
-    pub fn new(folds: &Arc<Folds>) -> Self {
-        Self { folds: folds.clone(), spaces: vec![], fits: vec![], means: vec![] }
-    }
-
-    fn space(&mut self, sheet: &Sheet, unknown: &Unknown, stated: &Expr) -> Result<Rc<Space>> {
-        if let Some(known) = self.spaces.iter().find(|own| own.0 == stated.args()) {
-            return Ok(known.1.clone());
-        } else if stated.args().len() > MOST_COLUMNS {
-            let (label, count) = (&unknown.label, stated.args().len());
-            return Err(Error::input(format!(
-                "`{label}` has {count} arguments, and the limit is {MOST_COLUMNS}"
-            )));
-        }
-        let columns = sheet.evaluate(unknown.name.args())?;
-        require_finite(sheet, unknown, &columns)?;
-        let space = Rc::new(Space::new(columns, &self.folds));
-        if !stated.args().iter().any(Expr::has_parameters) {
-            self.spaces.push((stated.args().to_vec(), space.clone()));
-        }
-        Ok(space)
-    }
-}
-
-fn require_finite(sheet: &Sheet, unknown: &Unknown, columns: &[Vec<f64>]) -> Result<()> {
-    match columns.iter().find_map(|column| column.iter().position(|x| !x.is_finite())) {
-        Some(row) => {
-            let (label, place) = (&unknown.label, sheet.task.frame.locate(row));
-            Err(Error::refusal(format!("`{label}` cannot be learned: what defines it is not finite in {place}"))
-                .help("look for a log, a root or a division outside its domain, or give a start with `--set`"))
-        }
-        None => Ok(()),
-    }
-}
-
-impl Lesson<'_> {
-    fn learn(&self, loss: &Loss) -> Rc<Predictor> {
-        let weighted = self.weights.map(|weights| loss.weighted(weights));
-        Rc::new(self.space.learn(weighted.as_ref().unwrap_or(loss), self.learner, self.smooth))
-    }
-
-    /// The same, unless a loss with this slope and curvature at zero has been learned already.
-    fn recall(&mut self, loss: &Loss, link: Link, expansion: [&[f64]; 2]) -> Rc<Predictor> {
-        let signature = Signature::new(self, link, expansion);
-        if let Some(known) = self.memory.fits.iter().find(|own| own.0.is_like(&signature)) {
-            return known.1.clone();
-        }
-        let predictor = self.learn(loss);
-        self.memory.fits.push((signature, predictor.clone()));
-        predictor
-    }
-
-    fn regress(&mut self, label: &str, slope: &[f64], curvature: &[f64]) -> Result<Rc<Predictor>> {
-        let loss = objective::quadratic(label, slope, curvature, self.space.columns())?;
-        let mean = self.custom.and_then(|_| custom::mean_of_quadratic(slope, curvature));
-        match self.custom.zip(mean) {
-            Some((learner, mean)) => self.average(learner, label, (&loss, Link::Identity), &mean),
-            None => Ok(self.recall(&loss, Link::Identity, [slope, curvature])),
-        }
-    }
-
-    /// A loss that is not quadratic.
-    fn minimise(
-        &mut self,
-        sheet: &Sheet,
-        unknown: &Unknown,
-        objective: &Objective,
-        expansion: [&[f64]; 2],
-    ) -> Result<Rc<Predictor>> {
-        let (loss, label, link) = (objective.loss(sheet)?, &unknown.label, unknown.link);
-        let Some(learner) = self.custom else { return Ok(self.recall(&loss, link, expansion)) };
-        let mean = match &unknown.goal {
-            Goal::Variance { target } => {
-                Some(Mean { targets: sheet.column(target)?, weights: vec![1.0; sheet.rows()] })
-            }
-            _ => custom::mean_of(objective, sheet, link)?,
-        };
-        if let Some(mean) = mean {
-            return self.average(learner, label, (&loss, link), &mean);
-        }
-        let arms = custom::arms(self.calls.0, &self.calls.1, self.space.columns(), expansion[1]);
-        let trained = self.space.train_by_step(learner, label, arms, &loss)?;
-        Ok(Rc::new(self.space.adopt(&loss, Arc::new(trained), Box::new(|index| index))))
-    }
-
-    /// A mean by the caller's learner. One that was learned under another name is not learned again.
-    fn average(
-        &mut self,
-        learner: &dyn CustomLearner,
-        label: &str,
-        (loss, link): (&Loss, Link),
-        mean: &Mean,
-    ) -> Result<Rc<Predictor>> {
-        let Mean { targets, weights } = mean;
-        let pull =
-            |(target, &weight): (&f64, &f64)| if weight > 0.0 { target * weight } else { 0.0 };
-        let pulls: Vec<f64> = targets.iter().zip(weights).map(pull).collect();
-        let signature = Signature::new(self, Link::Identity, [&pulls, weights]);
-        let known = self.memory.means.iter().find(|own| own.0.is_like(&signature));
-        let trained = match known {
-            Some((_, _, Some(plain))) if link == Link::Identity => return Ok(plain.clone()),
-            Some((_, trained, _)) => trained.clone(),
-            None => {
-                let arms = custom::arms(self.calls.0, &self.calls.1, self.space.columns(), weights);
-                Arc::new(self.space.train(learner, label, arms, mean)?)
-            }
-        };
-        let scale = Box::new(move |value| custom::index_of(link, value));
-        let predictor = Rc::new(self.space.adopt(loss, trained.clone(), scale));
-        let plain = (link == Link::Identity).then(|| predictor.clone());
-        self.memory.means.push((signature, trained, plain));
-        Ok(predictor)
-    }
 }
 
 fn summary(
@@ -260,7 +90,15 @@ impl Nuisance {
             let space = memory.space(sheet, &unknown, &stated.name)?;
             let function = nuisance.function(
                 sheet,
-&mut Lesson { space, learner, custom, calls, smooth, memory, weights: sheet.task.frame.sampling_weights() },
+                &mut Lesson {
+                    space,
+                    learner,
+                    custom,
+                    calls,
+                    smooth,
+                    memory,
+                    weights: sheet.task.frame.sampling_weights(),
+                },
                 &unknown,
                 recipe,
             )?;

@@ -24,7 +24,7 @@ pub use estimator::Estimator;
 use invert::Inversion;
 use restricted::Restricted;
 pub use score::Statistic;
-use table::Pivot;
+pub use table::Pivot;
 pub use variance::{adjust, spread_of};
 pub use weakness::Weakness;
 
