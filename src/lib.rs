@@ -41,6 +41,7 @@ pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use fit::{FitOptions, InferenceOptions, Interval, Ties, Vcov};
 pub use learn::{CustomLearner, Learner, Predict, Training};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
+pub use report::Report;
 pub use study::{Measured, Performance, Simulation, Study, StudyLine, StudyOptions};
 pub use timing::Timing;
 

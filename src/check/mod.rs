@@ -34,6 +34,8 @@ pub struct CheckOptions {
     pub equation: Option<String>,
     /// Require second derivatives in the nuisance to vanish too.
     pub second_order: bool,
+    /// Also compute the curves that [`Check::report`] draws.
+    pub pictures: bool,
 }
 
 /// The verdicts on a model's equations. It prints as text, and serialises as the JSON of `check`.
@@ -48,6 +50,8 @@ pub struct Check {
     /// The model, as a command would name it.
     #[serde(skip)]
     pub(crate) model: String,
+    #[serde(skip)]
+    pub(crate) bias: Option<derive::curves::Bias>,
     /// How long it took.
     pub timing: Timing,
 }
@@ -93,6 +97,7 @@ impl Model {
             laws: OnceCell::new(),
             second_order: options.second_order,
         };
+        let only = asked[0].filter(|_| options.equation.is_some());
         Ok(Check {
             targets: world.parameters()[..world.instance.target_count()]
                 .iter()
@@ -104,6 +109,7 @@ impl Model {
                 .collect::<Result<_>>()?,
             order: 1 + u8::from(options.second_order),
             model: self.argument(),
+            bias: options.pictures.then(|| system.checked_bias(&efficient, only)).flatten(),
             timing: Timing::since(start, 0.0),
         })
     }

@@ -41,8 +41,11 @@ pub fn derive(DeriveArguments { shared, at }: DeriveArguments, common: &Common) 
         at,
         equation: shared.equation,
         second_order: shared.order == 2,
+        pictures: common.report.is_some(),
     };
-    let derivation = common.model(shared.model)?.derive(&options)?;
+    let model = common.model(shared.model)?;
+    let derivation = model.derive(&options)?;
+    common.save(|| derivation.report(&model))?;
     match common.format {
         Format::Latex => Ok(Output { text: derivation.latex(), status: 0 }),
         _ => common.show(derivation),
@@ -54,7 +57,10 @@ pub fn check(arguments: Arguments, common: &Common) -> Result<Output> {
         law: arguments.law(common),
         equation: arguments.equation,
         second_order: arguments.order == 2,
+        pictures: common.report.is_some(),
     };
-    let check = common.model(arguments.model)?.check(&options)?;
+    let model = common.model(arguments.model)?;
+    let check = model.check(&options)?;
+    common.save(|| check.report(&model))?;
     Ok(Output { status: u8::from(!check.passed()), ..common.show(check)? })
 }

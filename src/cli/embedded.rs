@@ -50,7 +50,7 @@ impl Request {
     pub fn run(self, host: Host) -> Result<Box<dyn Shown>> {
         let Arguments { command, mut common } = self.0;
         common.host = Some(host);
-        dispatch(command, &common)?;
+        dispatch(command, &mut common, &[])?;
         let result = common.host.and_then(|host| host.result.into_inner());
         result.ok_or_else(|| Error::input("these options only print, and give no result"))
     }

@@ -83,5 +83,6 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
         },
     )?;
     fit.timing = crate::Timing::since(start, open_s + fit.timing.read_s);
+    common.save(|| fit.report(&model))?;
     common.show(fit)
 }

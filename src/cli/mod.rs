@@ -7,15 +7,17 @@ pub(crate) mod embedded;
 mod fit;
 mod host;
 mod models;
+mod report;
 mod study;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind as IoErrorKind, IsTerminal, Write};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::{Error, ErrorKind, Result};
 pub(crate) use host::{Host, Shown};
+use report::{Destination, Reported};
 
 /// Efficient scores, orthogonality checks and estimates from a model file.
 #[derive(Parser)]
@@ -30,19 +32,24 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Derive the efficient score and the variance bound, or repair an equation
-    Derive(derive::DeriveArguments),
+    Derive(Reported<derive::DeriveArguments>),
     /// Check that estimating equations are unbiased and Neyman orthogonal
-    Check(derive::Arguments),
+    Check(Reported<derive::Arguments>),
     /// Estimate the parameters from data
-    Fit(fit::Arguments),
+    Fit(Reported<fit::Arguments>),
     /// Generate a standalone solver in Rust, C, Python or R
     Codegen(codegen::Arguments),
     /// Draw a sample from a truth, as CSV
     Simulate(study::SimulateArguments),
     /// Measure the bias, spread, coverage and efficiency of each estimator by simulation
-    Study(study::StudyArguments),
+    Study(Reported<study::StudyArguments>),
     /// List the built-in models, or print one to start from
     Models(models::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -61,6 +68,8 @@ struct Common {
     threads: Option<u16>,
     #[arg(skip)]
     host: Option<Host>,
+    #[arg(skip)]
+    report: Option<Destination>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -91,9 +100,8 @@ impl Common {
 
     fn text(&self, result: &impl Shown) -> Result<String> {
         match self.format {
-            Format::Text => Ok(result.to_string()),
+            Format::Text | Format::Latex => Ok(result.to_string()),
             Format::Json => Ok(result.json()? + "\n"),
-            Format::Latex => Err(Error::input("only `derive` has `--format latex`")),
         }
     }
 }
@@ -101,7 +109,8 @@ impl Common {
 /// Runs the command line on `arguments`, the first of which is the program's name, and returns the
 /// exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Arguments { command, common } = match Arguments::try_parse_from(arguments) {
+    let words: Vec<OsString> = arguments.into_iter().collect();
+    let Arguments { command, mut common } = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
         Err(error) => {
             // Nothing is left to report to if printing the message fails.
@@ -109,7 +118,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    match on_threads(common.threads, || dispatch(command, &common)).and_then(print) {
+    match on_threads(common.threads, || dispatch(command, &mut common, &words)).and_then(print) {
         Ok(status) => status,
         Err(error) => {
             let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -122,15 +131,32 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn dispatch(command: Command, common: &Common) -> Result<Output> {
+/// `words` are those of the command line, if there is one.
+fn dispatch(command: Command, common: &mut Common, words: &[OsString]) -> Result<Output> {
+    let page = match &command {
+        Command::Derive(Reported { report, .. })
+        | Command::Check(Reported { report, .. })
+        | Command::Fit(Reported { report, .. })
+        | Command::Study(Reported { report, .. }) => report.as_deref(),
+        _ => None,
+    };
+    common.report = page.map(|path| Destination::new(path, words)).transpose()?;
+    if common.format == Format::Latex && !matches!(command, Command::Derive(_)) {
+        return Err(Error::input("only `derive` has `--format latex`"));
+    }
     match command {
-        Command::Derive(arguments) => derive::derive(arguments, common),
-        Command::Check(arguments) => derive::check(arguments, common),
-        Command::Fit(arguments) => fit::run(arguments, common),
+        Command::Derive(arguments) => derive::derive(arguments.own, common),
+        Command::Check(arguments) => derive::check(arguments.own, common),
+        Command::Fit(arguments) => fit::run(arguments.own, common),
         Command::Codegen(arguments) => codegen::run(arguments, common),
         Command::Simulate(arguments) => study::simulate(arguments, common),
-        Command::Study(arguments) => study::study(arguments, common),
+        Command::Study(arguments) => study::study(arguments.own, common),
         Command::Models(arguments) => models::run(arguments, common),
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            clap_complete::generate(shell, &mut Arguments::command(), "orthoscore", &mut script);
+            Ok(Output { text: String::from_utf8_lossy(&script).into(), status: 0 })
+        }
     }
 }
 

@@ -88,5 +88,7 @@ pub fn study(arguments: StudyArguments, common: &Common) -> Result<Output> {
     let cross_fit = CrossFitOptions { learner, custom, folds, ..CrossFitOptions::default() };
     let fit = FitOptions { equation, vcov, level, cross_fit, ..FitOptions::default() };
     let options = StudyOptions { law, rows, replicates, nuisance_error, fit, progress: true };
-    common.show(model.study(&options)?)
+    let study = model.study(&options)?;
+    common.save(|| study.report(&model))?;
+    common.show(study)
 }

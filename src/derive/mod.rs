@@ -5,6 +5,7 @@
 //! formula is shown only once the numeric route has confirmed it.
 
 mod closed;
+pub(crate) mod curves;
 mod formulas;
 mod iterated;
 mod latent;
@@ -87,6 +88,8 @@ pub struct DeriveOptions {
     pub equation: Option<String>,
     /// Ask for orthogonality to second order.
     pub second_order: bool,
+    /// Also compute the curves that [`Derivation::report`] draws.
+    pub pictures: bool,
 }
 
 impl Model {
@@ -166,6 +169,10 @@ impl Model {
             values,
             scores,
             score_derivatives,
+            curves: match options.pictures {
+                true => system.derived_curves(&efficient, equation, &derived),
+                false => Default::default(),
+            },
             story: story(&system, &efficient, formulas, options)?,
             timing: Timing::since(start, 0.0),
         })

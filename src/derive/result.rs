@@ -44,6 +44,8 @@ pub struct Derivation {
     pub timing: Timing,
     #[serde(skip)]
     pub(crate) story: Story,
+    #[serde(skip)]
+    pub(crate) curves: super::curves::Curves,
 }
 
 /// What only the written derivation needs.

@@ -25,7 +25,10 @@ pub use expand::Expander;
 pub use integral::{Binder, Integral, Piece, PieceKind, Set};
 pub use landmark::{Jump, Landmark, LandmarkKind, integrand_landmarks, jumps, landmarks};
 pub use primitive::{Binary, Real, Unary};
-pub use print::{Binding, Form, Phrase, Spelling, commas, greek_name, latex_name, latex_text};
+pub use print::{
+    Binding, Form, Phrase, Spelling, commas, greek_name, latex_name, latex_text, latex_word,
+    plain_text,
+};
 pub use range::Range;
 pub use shape::{Shape, Size, Sizes};
 pub use stable::stabilise;

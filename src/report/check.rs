@@ -22,16 +22,16 @@ impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (index, equation) in self.equations.iter().enumerate() {
             let gap = if index > 0 { "\n" } else { "" };
-            let order = if self.order == 2 && equation.verdict != Verdict::Biased {
-                " to second order"
-            } else {
-                ""
-            };
-            writeln!(f, "{gap}{}: {}{order}", equation.name, equation.verdict)?;
+            writeln!(f, "{gap}{}: {}", equation.name, verdict(equation, self))?;
             table(f, 2, 2, &details(equation, self))?;
         }
         Ok(())
     }
+}
+
+pub(super) fn verdict(equation: &EquationCheck, check: &Check) -> String {
+    let is_second = check.order == 2 && equation.verdict != Verdict::Biased;
+    format!("{}{}", equation.verdict, if is_second { " to second order" } else { "" })
 }
 
 fn components(values: &[f64]) -> String {
@@ -40,7 +40,7 @@ fn components(values: &[f64]) -> String {
     if let [only] = &texts[..] { only.clone() } else { format!("[{}]", texts.join(", ")) }
 }
 
-fn details(equation: &EquationCheck, check: &Check) -> Vec<Vec<String>> {
+pub(super) fn details(equation: &EquationCheck, check: &Check) -> Vec<Vec<String>> {
     let targets = &check.targets;
     let mut rows = vec![];
     let mut add = |label: &str, text: String| rows.push(vec![label.to_string(), text]);

@@ -31,15 +31,14 @@ pub fn nuisances(f: &mut fmt::Formatter, fit: &CrossFit) -> fmt::Result {
     if fit.nuisances.is_empty() {
         return Ok(());
     }
+    writeln!(f)?;
+    table(f, 0, 2, &nuisance_rows(fit))
+}
+
+pub fn nuisance_rows(fit: &CrossFit) -> Vec<Vec<String>> {
     let header =
         ["Function", "Learner", "Held-out loss", "Of a constant"].map(String::from).to_vec();
-    writeln!(f)?;
-    table(
-        f,
-        0,
-        2,
-        &std::iter::once(header).chain(fit.nuisances.iter().map(cells)).collect::<Vec<_>>(),
-    )
+    std::iter::once(header).chain(fit.nuisances.iter().map(cells)).collect()
 }
 
 fn cells(own: &NuisanceFit) -> Vec<String> {

@@ -1,10 +1,10 @@
-//! A page of mathematics that can be written as text or as LaTeX.
+//! A page of mathematics that can be written as text or as LaTeX, from which the MathML is made.
 
 use std::fmt::{self, Write};
 
 use super::table::table;
 use crate::diagnostic::number;
-use crate::expr::{Expr, latex_name, latex_text};
+use crate::expr::{Expr, latex_name, latex_text, latex_word};
 
 /// One piece of mathematics in both spellings.
 #[derive(Clone, PartialEq)]
@@ -26,7 +26,7 @@ impl Math {
     pub fn name(name: &str) -> Self {
         match name.strip_suffix(']').and_then(|rest| rest.split_once('[')) {
             Some((stem, index)) => {
-                Self::new(name, format!("{{{}}}_{{{}}}", latex_name(stem), latex_text(index)))
+                Self::new(name, format!("{{{}}}_{{{}}}", latex_name(stem), latex_word(index)))
             }
             None => Self::new(name, latex_name(name)),
         }
@@ -45,9 +45,17 @@ impl Math {
     }
 
     pub fn list(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self::joined(parts, ", ", r",\, ")
+    }
+
+    pub fn equal(sides: &[Self]) -> Self {
+        Self::joined(sides.to_vec(), " = ", " = ")
+    }
+
+    fn joined(parts: impl IntoIterator<Item = Self>, in_text: &str, in_latex: &str) -> Self {
         let (text, latex): (Vec<String>, Vec<String>) =
             parts.into_iter().map(|part| (part.text, part.latex)).unzip();
-        Self::new(text.join(", "), latex.join(r",\, "))
+        Self::new(text.join(in_text), latex.join(in_latex))
     }
 }
 
@@ -106,11 +114,7 @@ impl fmt::Display for Document {
             for line in lines {
                 match line {
                     Line::Sentence(sentence) => wrapped(f, 2, sentence)?,
-                    Line::Equation(sides) => writeln!(
-                        f,
-                        "  {}",
-                        sides.iter().map(|side| side.text.as_str()).collect::<Vec<_>>().join(" = ")
-                    )?,
+                    Line::Equation(sides) => writeln!(f, "  {}", Math::equal(sides).text)?,
                     Line::Statement(math) => writeln!(f, "  {}", math.text)?,
                     Line::Code(code) => code.iter().try_for_each(|line| writeln!(f, "  {line}"))?,
                     Line::Matrix(label, rows, columns, cells) => {
@@ -147,9 +151,7 @@ impl Document {
         let formula = |latex: String| format!("\\hspace*{{1em}}$\\displaystyle {latex}$");
         let line = |line: &Line| match line {
             Line::Sentence(sentence) => latex_text(sentence),
-            Line::Equation(sides) => formula(
-                sides.iter().map(|side| side.latex.as_str()).collect::<Vec<_>>().join(" = "),
-            ),
+            Line::Equation(sides) => formula(Math::equal(sides).latex),
             Line::Statement(math) => formula(math.latex.clone()),
             Line::Code(code) => code
                 .iter()

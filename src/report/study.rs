@@ -53,43 +53,62 @@ fn measured(figure: Option<Measured>, scale: f64) -> String {
 
 impl fmt::Display for Study {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (replicates, n, level) = (self.replicates, self.n, number(100.0 * self.level));
-        writeln!(
-            f,
-            "{replicates} samples of {n} rows, with {level}% intervals. Monte Carlo errors are in brackets."
-        )?;
-        let has_errors = self.estimators.iter().any(|line| line.nuisance_error.is_some());
-        for (j, name) in self.targets.iter().enumerate() {
-            write!(f, "\n{name} = {}", number(self.truth[j]))?;
-            if let Some(least) = &self.least_spread {
-                write!(f, "; the bound allows a spread of {}", significant(least[j], 3))?;
-            }
-            writeln!(f)?;
-            let header = [
-                "Estimator",
-                "Error",
-                "Shift",
-                "Bias",
-                "Spread",
-                "Std. error",
-                "Coverage %",
-                "Efficiency",
-                "Failed",
-            ];
-            let mut rows = vec![header.map(String::from).to_vec()];
-            rows.extend(self.estimators.iter().map(|line| cells(line, j)));
-            if !has_errors {
-                rows.iter_mut().for_each(|row| _ = row.drain(1..3));
-            }
-            table(f, 2, 1, &rows)?;
+        writeln!(f, "{}", introduction(self))?;
+        for j in 0..self.targets.len() {
+            writeln!(f, "\n{}", target_line(self, j))?;
+            table(f, 2, 1, &rows(self, j))?;
         }
-        let failures = self.estimators.iter().filter_map(|line| {
-            Some(format!("the first failure of `{}`: {}", line.name, line.first_failure.as_ref()?))
-        });
-        let mut notes: Vec<String> = failures.chain(self.notes.iter().cloned()).collect();
-        notes.dedup();
-        notes.iter().try_for_each(|note| write!(f, "\nNote: {note}.\n"))
+        notes(self).iter().try_for_each(|note| write!(f, "\nNote: {note}.\n"))
     }
+}
+
+pub(super) fn introduction(study: &Study) -> String {
+    let (replicates, n, level) = (study.replicates, study.n, number(100.0 * study.level));
+    format!(
+        "{replicates} samples of {n} rows, with {level}% intervals. Monte Carlo errors are in brackets."
+    )
+}
+
+pub(super) fn target_line(study: &Study, target: usize) -> String {
+    let bound = study
+        .least_spread
+        .as_ref()
+        .map(|least| format!("; the bound allows a spread of {}", significant(least[target], 3)));
+    format!(
+        "{} = {}{}",
+        study.targets[target],
+        number(study.truth[target]),
+        bound.unwrap_or_default()
+    )
+}
+
+pub(super) fn rows(study: &Study, target: usize) -> Vec<Vec<String>> {
+    let header = [
+        "Estimator",
+        "Error",
+        "Shift",
+        "Bias",
+        "Spread",
+        "Std. error",
+        "Coverage %",
+        "Efficiency",
+        "Failed",
+    ];
+    let mut rows = vec![header.map(String::from).to_vec()];
+    rows.extend(study.estimators.iter().map(|line| cells(line, target)));
+    if study.estimators.iter().all(|line| line.nuisance_error.is_none()) {
+        rows.iter_mut().for_each(|row| _ = row.drain(1..3));
+    }
+    rows
+}
+
+pub(super) fn notes(study: &Study) -> Vec<String> {
+    let failures = study.estimators.iter().filter_map(|line| {
+        Some(format!("the first failure of `{}`: {}", line.name, line.first_failure.as_ref()?))
+    });
+    let mut notes: Vec<String> = failures.chain(study.notes.iter().cloned()).collect();
+    notes.dedup();
+    notes
 }
 
 fn cells(line: &StudyLine, target: usize) -> Vec<String> {

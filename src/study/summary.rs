@@ -5,6 +5,9 @@ use serde::Serialize;
 use crate::diagnostic::Result;
 use crate::{Estimate, Timing};
 
+/// The targets whose estimates are kept.
+const MOST_DRAWN: usize = 6;
+
 /// One fit's lines for the targets.
 pub type Outcome = Result<Vec<Estimate>>;
 
@@ -64,6 +67,9 @@ pub struct Performance {
     pub coverage: Option<Measured>,
     /// The variance bound over the mean squared error.
     pub efficiency: Option<Measured>,
+    /// What each fit gave, for the targets that a report draws.
+    #[serde(skip)]
+    pub(crate) estimates: Vec<f64>,
 }
 
 /// A figure from a simulation.
@@ -131,6 +137,10 @@ impl StudyLine {
                 std_error: Measured::mean(lines().filter_map(|line| line.std_error)),
                 coverage: Measured::share(lines().filter_map(|line| line.ci).map(covers)),
                 efficiency: squared.zip(bounds).map(|(own, bounds)| own.raised(-1.0, bounds[j])),
+                estimates: lines()
+                    .take_while(|_| j < MOST_DRAWN)
+                    .map(|line| line.estimate)
+                    .collect(),
             }
         };
         let failures = || outcomes.iter().filter_map(|outcome| outcome.as_ref().err());

@@ -9,7 +9,7 @@ mod tests;
 
 use super::{Binary, Expr, Op, Real, Rewriter, Size, Unary};
 pub use infix::{Binding, Form, Phrase, Spelling, commas};
-pub use names::{greek_name, latex_name, latex_text};
+pub use names::{greek_name, latex_name, latex_text, latex_word, plain_text};
 
 /// The most nodes that are printed. A graph that shares its parts can be exponentially long.
 const MOST_NODES: usize = 20_000;

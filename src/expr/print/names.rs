@@ -1,4 +1,4 @@
-//! Users' names and text in, ASCII that pdflatex sets as such out.
+//! Users' names and text in, ASCII that pdflatex sets as such out, and back again.
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -65,6 +65,38 @@ fn character(c: char) -> String {
     }
 }
 
+/// The text that [`latex_text`] made this LaTeX from.
+pub fn plain_text(latex: &str) -> String {
+    let (mut text, mut rest) = (String::new(), latex);
+    while let Some(first) = rest.chars().next() {
+        let (letters, length) = command(rest).unwrap_or_else(|| match first {
+            '{' | '}' => (String::new(), 1),
+            _ => (first.into(), first.len_utf8()),
+        });
+        text += &letters;
+        rest = &rest[length..];
+    }
+    text.nfc().collect()
+}
+
+/// What the command at the start of `latex` sets, and its length.
+fn command(latex: &str) -> Option<(String, usize)> {
+    let coded = latex
+        .strip_prefix("{[}U+")
+        .and_then(|rest| char::from_u32(u32::from_str_radix(rest.split_once("{]}")?.0, 16).ok()?));
+    if coded.is_none() && !latex.starts_with('\\') {
+        return None;
+    }
+    let accented =
+        ACCENTS.iter().filter_map(|pair| Some(format!("{}{}", latex.get(3..4)?, pair.0)));
+    let named = GREEK.iter().chain(&COMMANDS).map(|pair| pair.0).chain("#$%&_{}".chars());
+    let mut candidates = coded.into_iter().chain(named).map(String::from).chain(accented);
+    candidates.find_map(|letters| {
+        let spelled = latex_text(&letters);
+        latex.starts_with(&spelled).then_some((letters, spelled.len()))
+    })
+}
+
 /// A name for math mode: `theta` is Greek, and `x1`, `x[1]` and `sigma_u` have subscripts.
 pub fn latex_name(name: &str) -> String {
     let (name, entry) = match name.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
@@ -77,8 +109,12 @@ pub fn latex_name(name: &str) -> String {
         _ if stem.len() < name.len() && letter(stem).is_some() => (stem, Some(&name[stem.len()..])),
         _ => (name, None),
     };
-    let below: Vec<String> = tail.into_iter().chain(entry).map(word).collect();
-    if below.is_empty() { word(head) } else { format!("{}_{{{}}}", word(head), below.join(",")) }
+    let below: Vec<String> = tail.into_iter().chain(entry).map(latex_word).collect();
+    if below.is_empty() {
+        latex_word(head)
+    } else {
+        format!("{}_{{{}}}", latex_word(head), below.join(","))
+    }
 }
 
 /// A single Latin or Greek letter, typed or spelled out.
@@ -88,7 +124,8 @@ fn letter(name: &str) -> Option<String> {
     greek.map(|pair| format!(r"\{}", pair.1)).or(is_latin.then(|| name.into()))
 }
 
-fn word(name: &str) -> String {
+/// A letter, a number or else plain text, for math mode.
+pub fn latex_word(name: &str) -> String {
     let is_number = name.bytes().all(|c| c.is_ascii_digit());
     letter(name)
         .or(is_number.then(|| name.into()))

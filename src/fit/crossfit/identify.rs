@@ -135,7 +135,11 @@ pub fn overlap(
     let effective_rows =
         weights.iter().sum::<f64>().powi(2) / weights.iter().map(|w| w * w).sum::<f64>();
     let (name, range) = (label.into(), [first.0, last.0]);
-    Ok(Some((Overlap { name, range, margin, rows, is_clipped: true, effective_rows }, ends)))
+    let counts = super::sketch::tally(&pairs, range);
+    Ok(Some((
+        Overlap { name, range, margin, rows, is_clipped: true, effective_rows, counts },
+        ends,
+    )))
 }
 
 /// Refuses if a sizeable run of the rows least likely to have the `wanted` outcome never has it.

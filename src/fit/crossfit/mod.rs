@@ -18,6 +18,7 @@ mod result;
 mod rounds;
 mod save;
 mod sheet;
+mod sketch;
 mod split;
 mod submodel;
 mod weights;

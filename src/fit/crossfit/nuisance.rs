@@ -39,7 +39,7 @@ fn summary(
 ) -> (NuisanceFit, Rc<Predictor>) {
     let (learners, loss, constant_loss) =
         (predictor.shares(), 2.0 * predictor.loss, 2.0 * predictor.constant_loss);
-    (NuisanceFit { name, meaning, learners, loss, constant_loss }, predictor.clone())
+    (NuisanceFit { name, meaning, learners, loss, constant_loss, sketch: None }, predictor.clone())
 }
 
 impl Nuisance {
@@ -91,7 +91,7 @@ impl Nuisance {
             let function = nuisance.function(
                 sheet,
                 &mut Lesson {
-                    space,
+                    space: space.clone(),
                     learner,
                     custom,
                     calls,
@@ -107,7 +107,9 @@ impl Nuisance {
             {
                 return Err(custom::cannot_learn(named, stated));
             }
-            nuisance.fits.push(summary(unknown.label, unknown.meaning, &function.predictor));
+            let mut fit = summary(unknown.label, unknown.meaning, &function.predictor);
+            fit.0.sketch = super::sketch::Sketch::new(sheet, &function, space.columns());
+            nuisance.fits.push(fit);
             nuisance.known.functions.push(function);
             if nuisance.has_flat_variance {
                 break;

@@ -35,6 +35,8 @@ pub struct NuisanceFit {
     pub loss: f64,
     /// The same for the best constant.
     pub constant_loss: f64,
+    #[serde(skip)]
+    pub(crate) sketch: Option<super::sketch::Sketch>,
 }
 
 /// How near a probability that is divided by comes to 0 or 1.
@@ -53,6 +55,9 @@ pub struct Overlap {
     pub is_clipped: bool,
     /// Kish's effective sample size under the inverse-probability weights.
     pub effective_rows: f64,
+    /// The rows without the outcome and with it, in equal bins over `range`.
+    #[serde(skip)]
+    pub(crate) counts: [Vec<usize>; 2],
 }
 
 /// Hausman's test that two weightings estimate the same targets.
