@@ -33,12 +33,12 @@ mod timing;
 
 pub use check::{Check, CheckOptions, EquationCheck, Evidence, Verdict, Witness};
 pub use codegen::{CodegenOptions, Language};
-pub use data::{Column, Data};
+pub use data::{Column, Data, Partitions};
 pub use derive::{Derivation, DeriveOptions, LawOptions};
 pub use diagnostic::{Error, ErrorKind, Result};
 pub use fit::{Clustering, Estimate, EstimateRole, Fit, NullTest, Overidentification, Weighting};
 pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
-pub use fit::{FitOptions, InferenceOptions, Interval, Ties, Vcov};
+pub use fit::{FitOptions, InferenceOptions, Interval, Ties, Vcov, answer};
 pub use learn::{CustomLearner, Learner, Predict, Training};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use report::Report;

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 from . import _learners, _native, _options
+from ._dask import Partitioned, is_partitioned
 from ._errors import InputError
 from ._fit import Fit
 from ._learners import Estimator
@@ -140,7 +141,8 @@ class Model:
         """Estimate the parameters from data.
 
         Args:
-            data: A frame of pandas, polars or PyArrow, a dict of arrays, a `Simulation`, or a path.
+            data: A frame of pandas, polars, PyArrow or Dask, a dict of arrays, a `Simulation`, or a
+                path.
                 Columns of floats are read in place, so no other thread may write to them meanwhile.
             bind: Expressions over the columns for each observed name, as in
                 `{"y": "grade", "x": [1, "age", "age^2"]}`. The default is the column of that name.
@@ -253,7 +255,8 @@ class Model:
         if isinstance(data, str | os.PathLike):
             places.append(os.fsdecode(data))
         elif data is not None or command == "fit":
-            table = as_table(data.to_pandas() if isinstance(data, Simulation) else data)
+            data = data.to_pandas() if isinstance(data, Simulation) else data
+            table = Partitioned(data) if is_partitioned(data) else as_table(data)
             places.append("data")
         words = [command, *_options.words(command, keywords, table), "--", *places]
         outcome = self._native.run(words, table, learners, by_row)

@@ -86,7 +86,7 @@ def as_table(data: Any) -> Table:
     kind = type(data).__name__
     advice = "; call its `collect()` first" if hasattr(data, "collect") else ""
     raise TypeError(
-        "the data must be a path, a frame of pandas, polars or PyArrow, or a dict of columns, "
+        "the data must be a path, a frame of pandas, polars, PyArrow or Dask, or a dict of columns, "
         f"not {kind}{advice}"
     )
 

@@ -24,6 +24,11 @@ pub(super) trait Source: Send + Sync {
         None
     }
 
+    /// The parts that hold the rows, if these are elsewhere.
+    fn parts(&self) -> Option<&super::Parts> {
+        None
+    }
+
     /// A column that is already numbers in memory.
     fn borrow(&self, _column: usize) -> Option<&[f64]> {
         None

@@ -14,6 +14,7 @@ mod limits;
 mod memory;
 mod output;
 mod parquet;
+mod partitions;
 mod stata;
 mod table;
 #[cfg(test)]
@@ -30,6 +31,8 @@ use collect::{Collector, Scan, Source};
 #[cfg(feature = "python")]
 pub(crate) use lent::Lent;
 pub(crate) use output::write_atomically;
+pub use partitions::Partitions;
+pub(crate) use partitions::Parts;
 pub use table::Column;
 pub(crate) use table::{Accept, Request, Table};
 use verdict::{Judge, Verdict};

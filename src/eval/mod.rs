@@ -26,6 +26,6 @@ pub use dual::{gradient_columns, hessian, value_and_gradient};
 pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};
-pub use reduce::{Inputs, Product, Reducer, Rows};
+pub use reduce::{Elsewhere, Inputs, Product, Reducer, Rows};
 pub use system::{Block, Summand, System, channels, differentiators, gradient};
 pub use tape::{BLOCK, Tape};

@@ -31,25 +31,47 @@ pub struct Rows<'a> {
     pub count: usize,
     /// Only one block of rows in so many is read.
     pub stride: usize,
+    /// Where the rows are, if the columns are empty.
+    pub elsewhere: Option<&'a dyn Elsewhere>,
+}
+
+/// Takes [`Reducer::sum`] to rows that are not in memory.
+pub trait Elsewhere: Sync {
+    fn sum(&self, reducer: &Reducer, uniforms: &[f64], rows: &Rows, wanted: usize) -> Vec<Matrix>;
 }
 
 impl<'a> Rows<'a> {
     pub fn new(columns: &'a [impl AsRef<[f64]>], count: usize) -> Self {
-        Self { columns: columns.iter().map(AsRef::as_ref).collect(), count, stride: 1 }
+        Self {
+            columns: columns.iter().map(AsRef::as_ref).collect(),
+            count,
+            stride: 1,
+            elsewhere: None,
+        }
     }
 
     pub fn part(&self, rows: Range<usize>) -> Self {
         let columns = self.columns.iter().map(|column| &column[rows.clone()]).collect();
-        Self { columns, count: rows.len(), stride: self.stride }
+        Self { columns, count: rows.len(), ..*self }
     }
 }
 
 /// The matrix `weight * left * right'`.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Product<T = Expr> {
     pub weight: T,
     pub left: Vec<T>,
     pub right: Vec<T>,
+}
+
+impl<T> Product<T> {
+    pub fn map<U>(&self, mut change: impl FnMut(&T) -> U) -> Product<U> {
+        Product {
+            weight: change(&self.weight),
+            left: self.left.iter().map(&mut change).collect(),
+            right: self.right.iter().map(&mut change).collect(),
+        }
+    }
 }
 
 impl Product {
@@ -68,6 +90,9 @@ enum Source {
 pub struct Reducer {
     tape: Tape,
     products: Vec<Product<Source>>,
+    /// What it was made from.
+    pub stated: Vec<Product>,
+    pub uniforms: Vec<Expr>,
 }
 
 impl Reducer {
@@ -80,13 +105,19 @@ impl Reducer {
                 Source::Output(outputs.len() - 1)
             })
         };
-        let compile = |product: &Product| Product {
-            weight: source(&product.weight),
-            left: product.left.iter().map(&mut source).collect(),
-            right: product.right.iter().map(&mut source).collect(),
-        };
-        let products = products.iter().map(compile).collect();
-        Ok(Self { tape: Tape::new(&outputs, &inputs.uniforms, &inputs.columns)?, products })
+        let compiled = products.iter().map(|product| product.map(&mut source)).collect();
+        let tape = Tape::new(&outputs, &inputs.uniforms, &inputs.columns)?;
+        Ok(Self {
+            tape,
+            products: compiled,
+            stated: products.into(),
+            uniforms: inputs.uniforms.clone(),
+        })
+    }
+
+    /// How many rows are run at once, which is the unit of a stride.
+    pub fn block(&self) -> usize {
+        if self.is_slow() { 16 } else { BLOCK }
     }
 
     /// Whether each row takes a numerical integral.
@@ -96,12 +127,13 @@ impl Reducer {
 
     /// The sums of the first `wanted` products.
     pub fn sum(&self, uniforms: &[f64], rows: &Rows, wanted: usize) -> Vec<Matrix> {
+        if let Some(elsewhere) = rows.elsewhere {
+            return elsewhere.sum(self, uniforms, rows, wanted);
+        }
         let size = |product: &Product<Source>| product.left.len() * product.right.len();
         let width = self.products.iter().map(size).sum::<usize>().max(1);
-        let (block, least) = match self.is_slow() {
-            true => (16, 1),
-            false => (BLOCK, (16_000 / (width + 200)).clamp(2, 32)),
-        };
+        let block = self.block();
+        let least = if self.is_slow() { 1 } else { (16_000 / (width + 200)).clamp(2, 32) };
         let blocks = rows.count.div_ceil(block * rows.stride);
         let chunk = blocks.div_ceil((MOST_PARTIAL_SUMS / width).clamp(2, 64)).max(least);
         let products = &self.products[..wanted];

@@ -7,7 +7,6 @@
 use std::sync::OnceLock;
 
 use super::reduce::{Inputs, Product, Reducer, Rows};
-use super::tape::Tape;
 use crate::diagnostic::Result;
 use crate::expr::{Differentiator, Expr, Map, Op, nodes};
 use crate::linalg::{Matrix, Vector};
@@ -222,29 +221,14 @@ impl System {
         reducer.as_ref().unwrap_or(&self.reducer).sum(uniforms, rows, 1)[0][0]
     }
 
-    /// Gives a row's weighted estimating functions.
-    pub fn terms(&self) -> Result<Tape> {
+    /// A row's weighted estimating functions.
+    pub fn terms(&self) -> Vec<Expr> {
         let mut terms = vec![Expr::from(0.0); self.summand.size];
         for Block { scalar, features, places } in &self.summand.blocks {
             let scalar = &self.summand.weight * scalar;
             features.iter().zip(places).for_each(|(x, &k)| terms[k] = &terms[k] + &scalar * x);
         }
-        Tape::new(&terms, &self.inputs.uniforms, &self.inputs.columns)
-    }
-
-    /// For each row of `map`, its product with the estimating functions in every row of the data.
-    /// With the inverse of their derivative, these are the influence values.
-    pub fn by_row(&self, map: &Matrix, uniforms: &[f64], rows: &Rows) -> Result<Vec<Vec<f64>>> {
-        let combination = |k: usize| -> Expr {
-            let term = |block: &Block| {
-                let entries = block.features.iter().zip(&block.places);
-                &block.scalar * entries.map(|(x, &place)| x * map[(k, place)]).sum::<Expr>()
-            };
-            self.summand.blocks.iter().map(term).sum()
-        };
-        let outputs: Vec<Expr> = (0..map.nrows()).map(combination).collect();
-        let tape = Tape::new(&outputs, &self.inputs.uniforms, &self.inputs.columns)?;
-        Ok(tape.columns(uniforms, &rows.columns, rows.count))
+        terms
     }
 }
 

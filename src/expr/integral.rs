@@ -4,7 +4,7 @@
 use super::{Expr, Op, Range, Role, Symbol};
 
 /// Points and integers are counted, and intervals integrated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum PieceKind {
     /// `low` alone.
     Point,
@@ -85,8 +85,9 @@ impl Set {
 
 /// The variable that an integral binds, which occurs nowhere outside it, and the kinds of its
 /// set's pieces.
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Binder {
+    #[serde(with = "super::stored")]
     variable: Expr,
     kinds: Vec<PieceKind>,
 }

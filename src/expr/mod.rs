@@ -15,6 +15,7 @@ mod print;
 mod range;
 mod shape;
 mod stable;
+mod stored;
 mod walk;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -32,12 +33,13 @@ pub use print::{
 pub use range::Range;
 pub use shape::{Shape, Size, Sizes};
 pub use stable::stabilise;
+pub use stored::Stored;
 pub use walk::{Rewriter, Uses, deep, nodes};
 
 pub type Map<T> = rustc_hash::FxHashMap<Expr, T>;
 
 /// What a name stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Role {
     Observed,
     Latent,
@@ -50,7 +52,7 @@ pub enum Role {
     Local,
 }
 
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Symbol {
     pub name: String,
     pub role: Role,
@@ -61,7 +63,7 @@ pub struct Symbol {
 }
 
 /// An `f64` that can be hashed.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Number(pub f64);
 
 impl Hash for Number {
@@ -71,7 +73,7 @@ impl Hash for Number {
 }
 
 /// Unary, binary and `If` work entry by entry, and scalars broadcast.
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Op {
     Const(Number),
     Var(Arc<Symbol>),

@@ -7,7 +7,7 @@ use super::{Binary, Expr, Op, Unary};
 const TINY: f64 = f64::MIN_POSITIVE;
 const INF: f64 = f64::INFINITY;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Range {
     pub low: f64,
     pub high: f64,

@@ -12,7 +12,7 @@ pub type Shape = Option<Size>;
 pub type Sizes = BTreeMap<String, usize>;
 
 /// A length such as `3`, `p` or `p + 1`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Size {
     pub fixed: usize,
     /// Sorted, with repeats.

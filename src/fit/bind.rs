@@ -1,13 +1,14 @@
 //! A model, a table and the bindings in; the model's sizes and a [`Frame`] of complete rows out.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::FitOptions;
 use super::frame::{Extent, Frame};
 use super::items::{Binding, Item, Reading, stand_in};
-use super::sampling::Stated;
-use crate::data::{Column, Table};
+use super::sampling::{Stated, Weights};
+use super::{FitOptions, support};
+use crate::data::{Accept, Column, Table};
 use crate::diagnostic::{Error, Result, name_list, number};
 use crate::eval::Tape;
 use crate::expr::{Expr, Map, Role, Size, Sizes, nodes};
@@ -26,76 +27,173 @@ pub fn bind<'m, 'd>(
     used: &[Expr],
 ) -> Result<(Instance<'m>, Frame<'d>)> {
     let used = observed_in(model, used);
-    let is_used = |variable: &Variable| used.contains(&variable.name);
-    let set_sizes: Sizes = layers.iter().flat_map(|layer| layer.sizes.clone()).collect();
-    let mut reading = Reading::new(data);
-    let bindings = reading.bindings(model, &options.bind, &set_sizes, is_used)?;
-    let started = Instant::now();
-    let mut table = data
-        .read(&[reading.requests.clone(), Stated::requests(&options.inference, data)?].concat())?;
-    let read_s = started.elapsed().as_secs_f64();
-
-    let mut stated = Stated::take(options, &mut table, reading.requests.len())?;
-    let mut entries = evaluate(&bindings, &mut table)?;
-    let mut gaps = Gaps { keep: vec![] };
-    gaps.leave_out(stated.unusable(), table.rows);
-    for entry in entries.iter().filter(|e| e.variable.when.is_none() && is_used(e.variable)) {
-        gaps.note(entry, table.rows, |_| true);
-    }
-    for entry in std::mem::take(&mut entries) {
-        entries.extend(entry.indicators(&gaps)?);
-    }
-    let instance = Instance::new(model, layers, sizes(&bindings, &entries, set_sizes)?)?;
-    let leaves = bindings.iter().flat_map(|binding| instance.symbolic(&binding.variable.expr));
-    let mut entries: Vec<(Expr, Entry)> = leaves.zip(entries).collect();
-    let is_explicit =
-        |e: &Entry| bindings.iter().any(|b| b.is_explicit && b.variable.name == e.variable.name);
-    let labelled = entries.iter().filter(|(_, entry)| is_explicit(entry));
-    let labels: Map<String> = labelled.map(|(leaf, e)| (leaf.clone(), e.label.clone())).collect();
-    entries.retain(|(_, entry)| is_used(entry.variable));
-    fill_absent(&instance, &mut entries, &mut gaps, table.rows)?;
-
-    let mut kept =
-        gaps.keep.contains(&false).then(|| (0..table.rows).filter(|&r| gaps.keep[r]).collect());
-    let used = kept.as_ref().map_or(table.rows, Vec::len);
-    // Folds and tied events are made of observations, so each needs a row of its own.
-    if model.require_finite().is_err() {
-        stated.repeat(&mut kept)?;
-    }
-    let count = kept.as_ref().map_or(table.rows, Vec::len);
-    let (leaves, columns, extents, constants, sampling) = Default::default();
-    let mut frame = Frame {
-        leaves,
-        columns,
-        extents,
-        constants,
-        labels,
-        count,
-        used,
-        sampling,
-        read_s,
-        kept,
-        table,
-    };
-    if count == 0 && entries.iter().all(|(_, entry)| entry.missing.is_empty()) {
-        return Err(Error::input("no rows are left: each lacks its weight, cluster or time"));
-    } else if count == 0 {
-        let has_gaps = entries.iter().filter(|(_, entry)| !entry.missing.is_empty());
-        let names = name_list(has_gaps.map(|(_, entry)| &entry.label));
-        return Err(Error::input(format!("no rows are left: each misses a value in {names}")));
-    }
-    entries.into_iter().try_for_each(|(leaf, entry)| add(&mut frame, leaf, entry))?;
-    let sources = (0..count).map(|row| frame.source_row(row));
-    let (sampling, weights) = stated.finish(sources, frame.columns.len())?;
+    let bound = Read::new(model, data, options, layers, used, &Agreed::default())?.bind(layers)?;
+    bound.require_rows()?;
+    let Bound { instance, mut frame, stated, .. } = bound;
+    let sources = (0..frame.count).map(|row| frame.source_row(row));
+    let (sampling, weights) = (stated.dependence(sources.clone())?, stated.weights(sources));
     frame.sampling = sampling;
-    if let Some(weights) = weights {
-        frame.add_column("weight", weights);
+    if let Some(values) = weights {
+        let (weights, unit) =
+            Weights::new(&options.inference, frame.leaves.len(), values.iter().sum(), frame.count);
+        frame.add_column("weight", values.into_iter().map(|value| value / unit).collect());
+        frame.sampling.weights = Some(weights);
     }
+    support::check(&instance, &frame)?;
     Ok((instance, frame))
 }
 
+/// What the parts of one table have settled about its columns of text, by their places among the
+/// requests. For a whole table it is nothing.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Agreed {
+    /// Those that are text, even where a part reads as numbers.
+    pub texts: BTreeSet<usize>,
+    /// The levels that occur in complete rows, in order.
+    pub levels: BTreeMap<usize, Vec<String>>,
+}
+
+/// The entries over all rows of a table, before its columns of text become indicators.
+pub struct Read<'m, 'd, 'o> {
+    model: &'m Model,
+    bindings: Vec<Binding<'m>>,
+    used: Vec<String>,
+    table: Table<'d>,
+    entries: Vec<Entry<'m, 'd>>,
+    gaps: Gaps,
+    stated: Stated<'o>,
+    read_s: f64,
+}
+
+/// A frame, with what has yet to be judged over the whole table.
+pub struct Bound<'m, 'd, 'o> {
+    pub instance: Instance<'m>,
+    pub frame: Frame<'d>,
+    pub stated: Stated<'o>,
+    /// The extent of each column with the rows that were dropped.
+    pub undropped: Vec<Extent>,
+    /// The labels of the entries that miss a value.
+    pub incomplete: Vec<String>,
+}
+
+pub fn set_sizes(layers: &[&Truth]) -> Sizes {
+    layers.iter().flat_map(|layer| layer.sizes.clone()).collect()
+}
+
+impl<'m, 'd, 'o> Read<'m, 'd, 'o> {
+    /// `used` are the observed names that the fit evaluates.
+    pub fn new(
+        model: &'m Model,
+        data: &'d Data,
+        options: &'o FitOptions,
+        layers: &[&Truth],
+        used: Vec<String>,
+        agreed: &Agreed,
+    ) -> Result<Self> {
+        let is_used = |variable: &Variable| used.contains(&variable.name);
+        let mut reading = Reading::new(data);
+        let bindings = reading.bindings(model, &options.bind, &set_sizes(layers), is_used)?;
+        let (started, mut requests) = (Instant::now(), reading.requests);
+        for (place, request) in requests.iter_mut().enumerate() {
+            if agreed.texts.contains(&place) || agreed.levels.contains_key(&place) {
+                request.accept = Accept::Labels;
+            }
+        }
+        let mut table =
+            data.read(&[&requests[..], &Stated::requests(&options.inference, data)?].concat())?;
+        let read_s = started.elapsed().as_secs_f64();
+
+        let stated = Stated::take(options, &mut table, requests.len())?;
+        let mut entries = evaluate(&bindings, &mut table)?;
+        let mut gaps = Gaps { keep: vec![] };
+        gaps.leave_out(stated.unusable(), table.rows);
+        for entry in entries.iter().filter(|e| e.variable.when.is_none() && is_used(e.variable)) {
+            gaps.note(entry, table.rows, |_| true);
+        }
+        for entry in &mut entries {
+            if let Values::Levels(own) = &mut entry.values {
+                own.agreed = agreed.levels.get(&own.request).cloned();
+            }
+        }
+        Ok(Self { model, bindings, used, table, entries, gaps, stated, read_s })
+    }
+
+    /// For each column of text whose levels are not agreed, its place among the requests, its levels,
+    /// and those of them that occur in complete rows.
+    pub fn open_levels(&self) -> Vec<(usize, Vec<String>, Vec<String>)> {
+        let open = |entry: &Entry| match &entry.values {
+            Values::Levels(own) if own.agreed.is_none() => {
+                Some((own.request, own.levels.clone(), own.present(&self.gaps)))
+            }
+            _ => None,
+        };
+        let mut all: Vec<_> = self.entries.iter().filter_map(open).collect();
+        all.sort();
+        all.dedup();
+        all
+    }
+
+    pub fn bind(self, layers: &[&Truth]) -> Result<Bound<'m, 'd, 'o>> {
+        let Self { model, bindings, used, table, mut entries, mut gaps, mut stated, read_s } = self;
+        for entry in std::mem::take(&mut entries) {
+            entries.extend(entry.indicators(&gaps)?);
+        }
+        let instance =
+            Instance::new(model, layers, sizes(&bindings, &entries, set_sizes(layers))?)?;
+        let leaves = bindings.iter().flat_map(|binding| instance.symbolic(&binding.variable.expr));
+        let mut entries: Vec<(Expr, Entry)> = leaves.zip(entries).collect();
+        let is_explicit = |e: &Entry| {
+            bindings.iter().any(|b| b.is_explicit && b.variable.name == e.variable.name)
+        };
+        let labelled = entries.iter().filter(|(_, entry)| is_explicit(entry));
+        let labels: Map<String> =
+            labelled.map(|(leaf, e)| (leaf.clone(), e.label.clone())).collect();
+        entries.retain(|(_, entry)| used.contains(&entry.variable.name));
+        fill_absent(&instance, &mut entries, &mut gaps, table.rows)?;
+
+        let kept: Option<Vec<usize>> =
+            gaps.keep.contains(&false).then(|| (0..table.rows).filter(|&r| gaps.keep[r]).collect());
+        let mut frame = Frame::new(table.rows, kept.as_ref().map_or(table.rows, Vec::len), read_s);
+        (frame.labels, frame.kept, frame.table) = (labels, kept, Some(table));
+        // Folds and tied events are made of observations, so each needs a row of its own.
+        if model.require_finite().is_err() {
+            stated.repeat(&mut frame.kept)?;
+            frame.count = frame.kept.as_ref().map_or(frame.count, Vec::len);
+        }
+        let has_gaps = entries.iter().filter(|(_, entry)| !entry.missing.is_empty());
+        let incomplete = has_gaps.map(|(_, entry)| entry.label.clone()).collect();
+        let undropped = entries.into_iter().map(|(leaf, entry)| add(&mut frame, leaf, entry));
+        let undropped = undropped.filter_map(Result::transpose).collect::<Result<_>>()?;
+        Ok(Bound { instance, frame, stated, undropped, incomplete })
+    }
+}
+
+impl Bound<'_, '_, '_> {
+    /// Refuses if dropping rows has left none, or only one value of an indicator.
+    pub fn require_rows(&self) -> Result<()> {
+        let Self { instance, frame, undropped, incomplete, .. } = self;
+        if frame.count == 0 && incomplete.is_empty() {
+            return Err(Error::input("no rows are left: each lacks its weight, cluster or time"));
+        } else if frame.count == 0 {
+            let names = name_list(incomplete);
+            return Err(Error::input(format!("no rows are left: each misses a value in {names}")));
+        }
+        for ((leaf, after), before) in frame.leaves.iter().zip(&frame.extents).zip(undropped) {
+            let is_indicator = before.is_whole && (before.least, before.most) == (0.0, 1.0);
+            let scalar = instance.model.declaration(leaf).filter(|own| own.expr == *leaf);
+            if let Some(variable) = scalar.filter(|own| own.when.is_none())
+                && is_indicator
+                && after.least == after.most
+            {
+                return Err(about_missing_data(variable, after.most));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The observed names in `exprs`, and those that their conditions and sets speak of.
-fn observed_in(model: &Model, exprs: &[Expr]) -> Vec<String> {
+pub fn observed_in(model: &Model, exprs: &[Expr]) -> Vec<String> {
     let (mut names, mut waiting) = (vec![], exprs.to_vec());
     while !waiting.is_empty() {
         for node in nodes(&std::mem::take(&mut waiting), |node| node.has(Role::Observed)) {
@@ -122,7 +220,25 @@ struct Entry<'m, 'd> {
 enum Values<'d> {
     Constant(f64),
     Numbers(Cow<'d, [f64]>, Extent),
-    Levels(Vec<u32>, Vec<String>),
+    Levels(Levels),
+}
+
+struct Levels {
+    codes: Vec<u32>,
+    levels: Vec<String>,
+    request: usize,
+    agreed: Option<Vec<String>>,
+}
+
+impl Levels {
+    /// Those that occur in complete rows.
+    fn present(&self, gaps: &Gaps) -> Vec<String> {
+        let mut occurs = vec![false; self.levels.len()];
+        for (_, &code) in self.codes.iter().enumerate().filter(|(row, _)| gaps.keeps(*row)) {
+            occurs.get_mut(code as usize).into_iter().for_each(|occurs| *occurs = true);
+        }
+        self.levels.iter().zip(occurs).filter(|own| own.1).map(|own| own.0.clone()).collect()
+    }
 }
 
 /// Which rows are complete. It is empty until one is not.
@@ -185,7 +301,15 @@ fn evaluate<'m, 'd>(bindings: &[Binding<'m>], table: &mut Table<'d>) -> Result<V
             Some(Column::Text { codes, levels }) => {
                 let missing =
                     (0..codes.len()).filter(|&r| codes[r] as usize >= levels.len()).collect();
-                (Values::Levels(codes, levels), missing)
+                (
+                    Values::Levels(Levels {
+                        codes,
+                        levels,
+                        request: request(&item.expr).unwrap_or(0),
+                        agreed: None,
+                    }),
+                    missing,
+                )
             }
             Some(Column::Numbers(values)) => {
                 let extent = Extent::of(&values);
@@ -203,27 +327,25 @@ fn evaluate<'m, 'd>(bindings: &[Binding<'m>], table: &mut Table<'d>) -> Result<V
 impl Entry<'_, '_> {
     /// For a text column, an indicator of each level in the complete rows but the first.
     fn indicators(self, gaps: &Gaps) -> Result<Vec<Self>> {
-        let Values::Levels(codes, levels) = &self.values else { return Ok(vec![self]) };
-        let mut occurs = vec![false; levels.len()];
-        for (_, &code) in codes.iter().enumerate().filter(|(row, _)| gaps.keeps(*row)) {
-            occurs.get_mut(code as usize).into_iter().for_each(|occurs| *occurs = true);
-        }
-        let present: Vec<usize> = (0..levels.len()).filter(|&level| occurs[level]).collect();
+        let Values::Levels(own) = &self.values else { return Ok(vec![self]) };
+        let Levels { codes, levels, agreed, .. } = own;
+        let present = agreed.clone().unwrap_or_else(|| own.present(gaps));
         let (label, count) = (&self.label, present.len());
         if count > MOST_LEVELS {
             let message = format!("`{label}` has {count} levels, and the limit is {MOST_LEVELS}");
             return Err(Error::input(message).help("each level but one gets a coefficient"));
         } else if count == 1 {
-            let only = &levels[present[0]];
+            let only = &present[0];
             return Err(Error::input(format!("`{label}` is `{only}` in every row that is used")));
         }
-        let indicator = |&level: &usize| {
+        let indicator = |name: &String| {
+            let level = levels.iter().position(|own| own == name);
             let values: Vec<f64> =
-                codes.iter().map(|&code| f64::from(code as usize == level)).collect();
+                codes.iter().map(|&code| f64::from(Some(code as usize) == level)).collect();
             let extent = Extent::of(&values);
             Self {
                 variable: self.variable,
-                label: format!("{label}={}", levels[level]),
+                label: format!("{label}={name}"),
                 values: Values::Numbers(values.into(), extent),
                 missing: self.missing.clone(),
             }
@@ -306,28 +428,27 @@ fn holds(condition: &Expr, entries: &[(Expr, Entry)], rows: usize) -> Result<Vec
     Ok(values.into_iter().map(|value| value.abs() > 0.0).collect())
 }
 
-/// Adds the complete rows of an entry to the frame.
-fn add<'d>(frame: &mut Frame<'d>, leaf: Expr, entry: Entry<'_, 'd>) -> Result<()> {
-    let Entry { variable, label, values, .. } = entry;
+/// Adds the complete rows of an entry to the frame. If that makes a column, it returns the extent of
+/// the entry's values in all the rows.
+fn add<'d>(frame: &mut Frame<'d>, leaf: Expr, entry: Entry<'_, 'd>) -> Result<Option<Extent>> {
+    let Entry { label, values, .. } = entry;
     let (all, extent) = match values {
         Values::Numbers(values, extent) => (values, extent),
         Values::Constant(value) if value.is_finite() => {
             frame.constants.push((leaf, value));
-            return Ok(());
+            return Ok(None);
         }
         _ => return Err(Error::input(format!("`{label}` is not a finite number"))),
+    };
+    let undropped = match extent.is_finite {
+        true => extent,
+        false => Extent::of(&all.iter().copied().filter(|x| !x.is_nan()).collect::<Vec<_>>()),
     };
     let (values, extent) = match &frame.kept {
         None => (all, extent),
         Some(kept) => {
             let values: Vec<f64> = kept.iter().map(|&row| all[row]).collect();
             let extent = Extent::of(&values);
-            let is_indicator = variable.expr.shape().is_none()
-                && variable.when.is_none()
-                && all.iter().all(|&x| x == 0.0 || x == 1.0 || x.is_nan());
-            if is_indicator && extent.least == extent.most && all.contains(&(1.0 - extent.most)) {
-                return Err(about_missing_data(variable, extent.most));
-            }
             (values.into(), extent)
         }
     };
@@ -339,7 +460,7 @@ fn add<'d>(frame: &mut Frame<'d>, leaf: Expr, entry: Entry<'_, 'd>) -> Result<()
     frame.leaves.push(leaf);
     frame.columns.push(values);
     frame.extents.push(extent);
-    Ok(())
+    Ok(Some(undropped))
 }
 
 fn about_missing_data(indicator: &Variable, value: f64) -> Error {

@@ -3,7 +3,6 @@
 use super::task::Task;
 use crate::diagnostic::{Error, name_list, number};
 use crate::eval::System;
-use crate::linalg::Matrix;
 use crate::solve::{Solution, Stop};
 
 pub fn jump() -> Error {
@@ -101,9 +100,7 @@ fn runaway(task: &Task, system: &System, direction: &[f64], wanted: &str) -> Err
 }
 
 fn not_finite(task: &Task, system: &System, point: &[f64]) -> Error {
-    let total = Matrix::repeat(1, system.summand.size, 1.0);
-    let slopes =
-        system.by_row(&total, &task.uniforms(point), &task.frame.rows()).map(|all| all.concat());
+    let slopes = task.frame.evaluate(&system.terms().into_iter().sum(), &task.named(point));
     let values = task.frame.evaluate(&system.summand.value, &task.named(point));
     let first = |column: Vec<f64>| column.iter().position(|x| !x.is_finite());
     let row = [values, slopes].into_iter().flatten().find_map(first);

@@ -5,14 +5,18 @@ use std::borrow::Cow;
 use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
 
-use super::sampling::Sampling;
-use crate::data::Table;
+use super::partitioned::Remote;
+use super::sampling::{Groups, Sampling, Totals};
+use crate::data::{Parts, Table};
 use crate::diagnostic::Result;
-use crate::eval::{Rows, Tape};
+use crate::eval::{Elsewhere, Rows, Tape};
 use crate::expr::{Expr, Map, Range, Role, Symbol};
+use crate::linalg::Matrix;
 
 /// Rows in one thread's share of a scan.
 const CHUNK: usize = 1 << 16;
+/// The most values that are held at once on their way into totals.
+const WAVE: usize = 1 << 20;
 
 pub struct Frame<'a> {
     /// The entry that each column holds.
@@ -30,16 +34,80 @@ pub struct Frame<'a> {
     pub read_s: f64,
     /// The table's number for each row, if some were dropped.
     pub(super) kept: Option<Vec<usize>>,
-    pub(super) table: Table<'a>,
+    /// The rows of the table, and the table if it is in memory.
+    pub source_rows: usize,
+    pub(super) table: Option<Table<'a>>,
+    /// The partitions that hold the rows. The columns are then empty.
+    pub remote: Option<Remote<'a>>,
+}
+
+/// Some rows of each column.
+pub fn gather(columns: &[impl AsRef<[f64]>], rows: &[usize]) -> Vec<Vec<f64>> {
+    columns.iter().map(|column| rows.iter().map(|&row| column.as_ref()[row]).collect()).collect()
 }
 
 impl Frame<'_> {
+    /// One with no columns yet.
+    pub(super) fn new(source_rows: usize, count: usize, read_s: f64) -> Self {
+        let (leaves, columns, extents, constants, labels, sampling) = Default::default();
+        let (used, kept, table, remote) = (count, None, None, None);
+        Self {
+            leaves,
+            columns,
+            extents,
+            constants,
+            labels,
+            count,
+            used,
+            sampling,
+            read_s,
+            kept,
+            source_rows,
+            table,
+            remote,
+        }
+    }
+
+    /// The rows to take sums over.
     pub fn rows(&self) -> Rows<'_> {
-        Rows::new(&self.columns, self.count)
+        let elsewhere = self.remote.as_ref().map(|own| own as &dyn Elsewhere);
+        Rows { elsewhere, ..Rows::new(&self.columns, self.count) }
+    }
+
+    /// The same for a job, called `what`, that reads their columns.
+    pub fn rows_here(&self, what: &str) -> Result<Rows<'_>> {
+        if self.remote.is_some() { Err(Parts::refusal(what)) } else { Ok(self.rows()) }
+    }
+
+    /// The columns of some rows, which are listed in rising order.
+    pub fn gather(&self, rows: &[usize]) -> Vec<Vec<f64>> {
+        self.remote.as_ref().map_or_else(|| gather(&self.columns, rows), |own| own.gather(rows))
+    }
+
+    /// The [`Totals`] of expressions in the observed entries and in `inputs`, which have `values`.
+    pub fn totals(
+        &self,
+        exprs: &[Expr],
+        inputs: &[Expr],
+        values: &[f64],
+        groups: Option<&Groups>,
+    ) -> Result<Matrix> {
+        if let (Some(remote), Some(_)) = (&self.remote, groups) {
+            return Ok(Totals::of(groups, &remote.in_cells(exprs, inputs, values)?));
+        }
+        let (rows, tape) =
+            (self.rows_here("each row's influence")?, Tape::new(exprs, inputs, &self.leaves)?);
+        let mut totals = Totals::new(groups, rows.count, exprs.len());
+        let wave = (WAVE / exprs.len().max(1)).max(1 << 13);
+        for first in (0..rows.count).step_by(wave) {
+            let part = rows.part(first..rows.count.min(first + wave));
+            totals.add(first, &tape.columns(values, &part.columns, part.count));
+        }
+        Ok(totals.sums)
     }
 
     pub fn dropped(&self) -> usize {
-        self.table.rows - self.used
+        self.source_rows - self.used
     }
 
     /// The rows, each as many times as its frequency.
@@ -77,7 +145,8 @@ impl Frame<'_> {
 
     /// Where the user finds a row: "line 7 of data.csv".
     pub fn locate(&self, row: usize) -> String {
-        self.table.locate(self.source_row(row))
+        let place = self.table.as_ref().map(|table| table.locate(self.source_row(row)));
+        place.unwrap_or_else(|| "one of the partitions".into())
     }
 
     /// The table's number for a row.
@@ -87,13 +156,21 @@ impl Frame<'_> {
 
     /// Each observed entry with its value in one row.
     pub fn row(&self, row: usize) -> Vec<(Expr, f64)> {
-        let values = self.columns.iter().map(|column| column[row]);
-        self.leaves.iter().cloned().zip(values).chain(self.constants.iter().cloned()).collect()
+        self.named(&[row]).swap_remove(0)
+    }
+
+    fn named(&self, rows: &[usize]) -> Vec<Vec<(Expr, f64)>> {
+        let columns = self.gather(rows);
+        let named = |row: usize| {
+            let values = columns.iter().map(|column| column[row]);
+            self.leaves.iter().cloned().zip(values).chain(self.constants.iter().cloned()).collect()
+        };
+        (0..rows.len()).map(named).collect()
     }
 
     /// At most `count` rows, evenly spread.
     pub fn some_rows(&self, count: usize) -> Vec<Vec<(Expr, f64)>> {
-        (0..self.count).step_by(self.count.div_ceil(count)).map(|row| self.row(row)).collect()
+        self.named(&(0..self.count).step_by(self.count.div_ceil(count)).collect::<Vec<_>>())
     }
 
     /// The value in each row of an expression in the observed entries and in `others`.
@@ -101,12 +178,12 @@ impl Frame<'_> {
         let (names, values): (Vec<_>, Vec<_>) =
             others.iter().chain(&self.constants).cloned().unzip();
         let tape = Tape::new(std::slice::from_ref(expr), &names, &self.leaves)?;
-        Ok(tape.columns(&values, &self.rows().columns, self.count).swap_remove(0))
+        Ok(tape.columns(&values, &self.rows_here("this model")?.columns, self.count).swap_remove(0))
     }
 }
 
 /// What one reading of a column shows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Extent {
     /// These hold only if `is_finite` does.
     pub least: f64,
@@ -116,7 +193,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    const EMPTY: Self =
+    pub const EMPTY: Self =
         Self { least: f64::INFINITY, most: f64::NEG_INFINITY, is_whole: true, is_finite: true };
 
     pub fn of(values: &[f64]) -> Self {
@@ -131,7 +208,7 @@ impl Extent {
         Self { least: x, most: x, is_whole: x.fract() == 0.0, is_finite: x.is_finite() }
     }
 
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self {
             least: self.least.min(other.least),
             most: self.most.max(other.most),

@@ -15,6 +15,7 @@ mod inference;
 mod items;
 mod joint;
 mod options;
+mod partitioned;
 mod plug_in;
 mod result;
 mod sampling;
@@ -34,6 +35,7 @@ pub use hazard::Ties;
 #[cfg(feature = "python")]
 pub(crate) use inference::Pivot;
 pub use options::{FitOptions, InferenceOptions, Interval, Vcov};
+pub use partitioned::answer;
 pub use result::{
     Clustering, Estimate, EstimateRole, Fit, NullTest, Overidentification, Weighting,
 };
@@ -59,7 +61,11 @@ impl Model {
     pub fn fit(&self, data: &Data, options: &FitOptions) -> Result<Fit> {
         let start = Instant::now();
         options.validate()?;
-        let mut fit = self.estimate(data, options)?;
+        let fit = self.estimate(data, options);
+        if let Some(failure) = data.parts().and_then(|parts| parts.failure.get()) {
+            return Err(failure.clone());
+        }
+        let mut fit = fit?;
         if let Some(path) = &options.save {
             crate::data::write_atomically(path, &inference::rows::csv(&fit.by_row))?;
         }

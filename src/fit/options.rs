@@ -61,7 +61,17 @@ impl Default for FitOptions {
 }
 
 /// An estimator of the covariance.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Vcov {
@@ -81,7 +91,17 @@ pub enum Vcov {
 }
 
 /// The test that an interval inverts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Interval {
@@ -96,7 +116,7 @@ pub enum Interval {
 
 /// How the rows were sampled, and which intervals and tests are wanted. Each field is the command's
 /// option of the same name.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Inference")]
 pub struct InferenceOptions {
     /// Allow any correlation between rows that share a value of this column, or of either of two

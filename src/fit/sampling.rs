@@ -82,7 +82,7 @@ impl<'a> Totals<'a> {
 
     /// Adds the values of the rows from `first` on.
     pub fn add(&mut self, first: usize, columns: &[Vec<f64>]) {
-        let (groups, length) = (self.groups, self.sums.nrows());
+        let (groups, length) = (self.groups, self.sums.nrows().max(1));
         let add = |(sums, values): (&mut [f64], &Vec<f64>)| match groups {
             Some(groups) => (groups.of_row[first..].iter().zip(values))
                 .for_each(|(&group, value)| sums[group as usize] += value),
@@ -108,7 +108,14 @@ pub struct Stated<'o> {
     is_serial: bool,
     weights: Option<Vec<f64>>,
     /// The clusters, and then the time.
-    labels: Vec<(Vec<u32>, usize)>,
+    labels: Vec<Labels>,
+}
+
+/// Each code is a place among the levels, or beyond them if it is missing.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Labels {
+    pub codes: Vec<u32>,
+    pub levels: Vec<String>,
 }
 
 impl<'o> Stated<'o> {
@@ -121,18 +128,18 @@ impl<'o> Stated<'o> {
         weights.chain(labels).map(request).collect()
     }
 
-    pub fn take(options: &'o FitOptions, table: &mut Table, first: usize) -> Result<Self> {
+    /// For rows in partitions, each cell of rows that share their labels stands in for one row.
+    pub fn of_cells(options: &'o FitOptions, labels: Vec<Labels>) -> Self {
         let (is_serial, options) = (options.vcov == Vcov::NeweyWest, &options.inference);
-        let mut own = Self { options, is_serial, weights: None, labels: vec![] };
+        Self { options, is_serial, weights: None, labels }
+    }
+
+    pub fn take(options: &'o FitOptions, table: &mut Table, first: usize) -> Result<Self> {
+        let (mut own, options) = (Self::of_cells(options, vec![]), &options.inference);
         for column in table.columns.split_off(first) {
             match column {
                 Column::Numbers(values) => own.weights = Some(values.into_owned()),
-                Column::Text { codes, levels } => {
-                    if own.labels.len() == options.cluster.len() {
-                        options.time.iter().try_for_each(|name| require_order(name, &levels))?;
-                    }
-                    own.labels.push((codes, levels.len()));
-                }
+                Column::Text { codes, levels } => own.labels.push(Labels { codes, levels }),
             }
         }
         let is_frequency = options.frequency_weights.is_some();
@@ -153,8 +160,8 @@ impl<'o> Stated<'o> {
     /// The rows that lack a label or have no weight.
     pub fn unusable(&self) -> impl Iterator<Item = usize> {
         let weights = self.weights.iter().flat_map(|own| own.iter().enumerate());
-        let blanks = self.labels.iter().flat_map(|(codes, levels)| {
-            (0..codes.len()).filter(move |&row| codes[row] as usize >= *levels)
+        let blanks = self.labels.iter().flat_map(|Labels { codes, levels }| {
+            (0..codes.len()).filter(move |&row| codes[row] as usize >= levels.len())
         });
         weights.filter(|(_, w)| w.is_nan() || **w == 0.0).map(|(row, _)| row).chain(blanks)
     }
@@ -177,14 +184,27 @@ impl<'o> Stated<'o> {
         Ok(())
     }
 
-    /// For the table's rows `sources`. The weights, if there are any, are to become `column`.
-    pub fn finish(
-        self,
-        sources: impl Iterator<Item = usize> + Clone,
-        column: usize,
-    ) -> Result<(Sampling, Option<Vec<f64>>)> {
+    /// The cell of each of the table's rows `sources`, and the labels of the cells.
+    pub fn cells(&self, sources: &[usize]) -> (Groups, Vec<Labels>) {
+        let code = |way: usize, row: usize| self.labels.get(way).map(|own| own.codes[row]);
+        let cells = Groups::of(sources.iter().map(|&row| (code(0, row), code(1, row))));
+        let mut members = vec![0; cells.count];
+        cells.of_row.iter().zip(sources).for_each(|(&cell, &row)| members[cell as usize] = row);
+        let of_way = |own: &Labels| Labels {
+            codes: members.iter().map(|&row| own.codes[row]).collect(),
+            levels: own.levels.clone(),
+        };
+        (cells, self.labels.iter().map(of_way).collect())
+    }
+
+    pub fn weights(&self, sources: impl Iterator<Item = usize>) -> Option<Vec<f64>> {
+        self.weights.as_ref().map(|all| sources.map(|row| all[row]).collect())
+    }
+
+    /// The clusters and the periods of the table's rows `sources`.
+    pub fn dependence(&self, sources: impl Iterator<Item = usize> + Clone) -> Result<Sampling> {
         let (options, mut sampling) = (self.options, Sampling::default());
-        for (name, (codes, _)) in options.cluster.iter().zip(&self.labels) {
+        for (name, Labels { codes, .. }) in options.cluster.iter().zip(&self.labels) {
             let groups = Groups::of(sources.clone().map(|row| codes[row]));
             if groups.count < 2 {
                 return Err(Error::input(format!("`{name}` puts every row in the same cluster")));
@@ -192,24 +212,29 @@ impl<'o> Stated<'o> {
             sampling.clusters.push(groups);
         }
         if self.is_serial {
+            let mut named = options.time.iter().zip(&self.labels);
+            named.try_for_each(|(name, own)| require_order(name, &own.levels))?;
             // A period that is dropped still stands between its neighbours.
-            let time = self.labels.last().map(|(codes, _)| codes);
+            let time = self.labels.last().map(|own| &own.codes);
             let period = |row: usize| time.map_or(row as u32, |codes| codes[row]);
             let first = sources.clone().map(period).min().unwrap_or(0);
             let of_row: Vec<u32> = sources.clone().map(|row| period(row) - first).collect();
             let count = of_row.iter().max().map_or(0, |&last| last as usize + 1);
             sampling.periods = Some(Groups { of_row, count });
         }
-        let Some(all) = self.weights else { return Ok((sampling, None)) };
-        let mut weights: Vec<f64> = sources.map(|row| all[row]).collect();
-        let (is_frequency, count) = (options.frequency_weights.is_some(), weights.len() as f64);
-        if !is_frequency {
-            let mean: f64 = weights.iter().map(|weight| weight / count).sum();
-            weights.iter_mut().for_each(|weight| *weight /= mean);
-        }
-        let total = if is_frequency { weights.iter().sum() } else { count };
-        sampling.weights = Some(Weights { column, is_frequency, total });
-        Ok((sampling, Some(weights)))
+        Ok(sampling)
+    }
+}
+
+impl Weights {
+    /// For `count` rows whose weights add up to `total`. Also gives what they are to be divided by.
+    pub fn new(options: &InferenceOptions, column: usize, total: f64, count: usize) -> (Self, f64) {
+        let is_frequency = options.frequency_weights.is_some();
+        let unit = if is_frequency { 1.0 } else { total / count as f64 };
+        (
+            Self { column, is_frequency, total: if is_frequency { total } else { count as f64 } },
+            unit,
+        )
     }
 }
 

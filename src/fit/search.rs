@@ -90,10 +90,7 @@ impl Search<'_> {
         let firsts: Vec<usize> = (0..runs)
             .map(|run| run * frame.count / runs + rng.random_range(0..=length - 8))
             .collect();
-        let gather = |column: &[f64]| {
-            firsts.iter().flat_map(|&row| &column[row..row + 8]).copied().collect()
-        };
-        frame.columns.iter().map(|column| gather(column)).collect()
+        frame.gather(&firsts.into_iter().flat_map(|row| row..row + 8).collect::<Vec<_>>())
     }
 
     /// Newton's method from nearby.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::basis::{Basis, Design};
 use super::frame::Frame;
-use super::{FitOptions, bind, blocks, fuse, support};
+use super::{FitOptions, bind, blocks, fuse, partitioned};
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Block, Inputs, Rows, Summand, System, channels};
 use crate::expr::{Expander, Expr, Role, Size};
@@ -55,8 +55,11 @@ impl<'a> Task<'a> {
         let conditions = model.restrictions.iter().flat_map(|own| own.given.iter().cloned());
         let used = modelled.chain(conditions).collect();
         let used = [model.assumptions(), equation.clone(), used].concat();
-        let (instance, frame) = bind::bind(model, data, options, &[&settings, &given], &used)?;
-        support::check(&instance, &frame)?;
+        let layers = [&settings, &given];
+        let (instance, frame) = match data.parts() {
+            Some(parts) => partitioned::bind(model, (data, parts), options, &layers, &used)?,
+            None => bind::bind(model, data, options, &layers, &used)?,
+        };
 
         let all = &instance.parameters;
         let given: Vec<Expr> = given.values.iter().flat_map(|v| instance.symbolic(&v.0)).collect();

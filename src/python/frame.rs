@@ -7,13 +7,16 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::job::Caller;
+use super::partitions::Parts;
 use crate::data::Lent;
 use crate::{Column, Data, Result};
 
 pub struct Frame {
     table: Arc<Py<PyAny>>,
     names: Vec<String>,
-    rows: usize,
+    /// The rows or, for a table in parts, the parts.
+    length: usize,
+    is_in_parts: bool,
 }
 
 /// Contiguous numbers that Python owns.
@@ -33,13 +36,17 @@ impl AsRef<[f64]> for Numbers {
 
 impl Frame {
     pub fn new(table: Bound<PyAny>) -> PyResult<Self> {
-        let (names, rows) = (table.getattr("names")?.extract()?, table.getattr("rows")?.extract()?);
-        Ok(Self { table: Arc::new(table.unbind()), names, rows })
+        let (names, is_in_parts) = (table.getattr("names")?.extract()?, table.hasattr("parts")?);
+        let length = table.getattr(if is_in_parts { "parts" } else { "rows" })?.extract()?;
+        Ok(Self { table: Arc::new(table.unbind()), names, length, is_in_parts })
     }
 
     pub fn into_data(self, caller: &Caller) -> Result<Data<'static>> {
-        let (Self { table, names, rows }, caller) = (self, caller.clone());
-        Data::lent(names, rows, move |places| {
+        let (Self { table, names, length, is_in_parts }, caller) = (self, caller.clone());
+        if is_in_parts {
+            return Data::in_parts(names, Parts { table, count: length, caller });
+        }
+        Data::lent(names, length, move |places| {
             let table = table.clone();
             caller.ask(move |py| {
                 let columns = table.bind(py).call_method1("fetch", (places,))?;

@@ -7,6 +7,7 @@ mod frame;
 mod job;
 mod learner;
 mod outcome;
+mod partitions;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -134,5 +135,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(options, module)?)?;
     module.add_function(wrap_pyfunction!(builtin_models, module)?)?;
     module.add_function(wrap_pyfunction!(critical_value, module)?)?;
+    module.add_function(wrap_pyfunction!(partitions::answer, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

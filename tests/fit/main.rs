@@ -2,6 +2,7 @@
 
 mod intervals;
 mod options;
+mod partitions;
 mod real_data;
 mod refusals;
 mod semiparametric;

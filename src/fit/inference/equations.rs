@@ -1,19 +1,17 @@
 //! What inference needs of the equations that an estimate solves, whatever their kind.
 
-use super::super::sampling::{Groups, Totals};
+use super::super::sampling::Groups;
 use super::super::task::Task;
 use crate::diagnostic::Result;
 use crate::eval::System;
 use crate::linalg::Matrix;
 use crate::solve::{Problem, Sums};
 
-/// The most values of estimating functions that are held at once.
-const WAVE: usize = 1 << 20;
-
 pub trait Equations {
     fn sums_at(&self, task: &Task, point: &[f64], with_products: bool) -> Sums;
 
-    /// The weighted estimating functions, as [`Totals`].
+    /// The weighted estimating functions, summed within groups, with a row for each. Without groups,
+    /// each row is one.
     fn totals(&self, task: &Task, point: &[f64], groups: Option<&Groups>) -> Result<Matrix>;
 
     /// Whether they are the gradient of an objective.
@@ -38,14 +36,7 @@ impl Equations for System {
     }
 
     fn totals(&self, task: &Task, point: &[f64], groups: Option<&Groups>) -> Result<Matrix> {
-        let (tape, uniforms, rows) = (self.terms()?, task.uniforms(point), task.frame.rows());
-        let mut totals = Totals::new(groups, rows.count, self.summand.size);
-        let wave = (WAVE / self.summand.size.max(1)).max(1 << 13);
-        for first in (0..rows.count).step_by(wave) {
-            let part = rows.part(first..rows.count.min(first + wave));
-            totals.add(first, &tape.columns(&uniforms, &part.columns, part.count));
-        }
-        Ok(totals.sums)
+        task.frame.totals(&self.terms(), &task.inputs.uniforms, &task.uniforms(point), groups)
     }
 
     fn is_gradient(&self) -> bool {

@@ -5,6 +5,7 @@
 
 use rayon::prelude::*;
 
+use super::super::frame::gather;
 use super::super::sampling::Groups;
 use super::super::task::Task;
 use super::Estimator;
@@ -120,8 +121,7 @@ pub fn of_clusters(task: &Task, estimator: &Estimator, groups: &Groups) -> Resul
     let mut order: Vec<usize> = (0..all.count).collect();
     order.sort_by_key(|&row| groups.of_row[row]);
     let change = |rows: &[usize]| {
-        let gather = |column: &&[f64]| rows.iter().map(|&row| column[row]).collect();
-        let columns: Vec<Vec<f64>> = all.columns.iter().map(gather).collect();
+        let columns = gather(&all.columns, rows);
         let sums = system.sums(&uniforms, &Rows::new(&columns, rows.len()), false);
         let leverage = inverse * sums.derivative.select_columns(&estimator.free);
         raised(leverage, inverse * sums.equations).ok_or(rows[0])

@@ -6,6 +6,8 @@ use super::super::task::Task;
 use super::score::{self, Statistic};
 use super::{Equations, Estimator};
 use crate::diagnostic::{Error, Result};
+use crate::eval::{Product, Reducer};
+use crate::expr::Expr;
 use crate::linalg::{Matrix, Vector};
 use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums, find_root, minimise};
 
@@ -82,10 +84,10 @@ impl<'a> Restricted<'a> {
         (&self.change * Vector::from_column_slice(point)).data.into()
     }
 
-    /// Whether the equations could hold far from the estimate, as an objective's gradient does only
-    /// at points that are no estimate.
+    /// Whether the equations could hold far from the estimate. An objective's gradient and an
+    /// efficient score do so only at points that are no estimate.
     pub fn has_other_roots(&self) -> bool {
-        !self.equations.is_gradient()
+        !self.equations.is_gradient() && self.equations.system().is_some()
     }
 
     /// The test of `values`, searching from the point `near`. There is none if the search fails.
@@ -157,12 +159,18 @@ impl<'a> Restricted<'a> {
     /// Whether a few rows make up most of the statistic, which then cannot be large. That happens far
     /// out in curved equations, such as those with an exponential mean.
     pub fn is_swamped(&self, trial: &Trial) -> Result<bool> {
-        if self.equations.system().is_some_and(|system| system.is_linear()) {
+        let Some(system) = self.equations.system().filter(|own| !own.is_linear()) else {
             return Ok(false);
-        }
-        let totals = self.equations.totals(self.task, &self.working(&trial.point), None)?;
-        let squares = (totals * trial.contrasts.transpose()).map(|x| x * x).column_sum();
-        let (effective, df) = (squares.sum().powi(2) / squares.norm_squared(), trial.statistic.df);
-        Ok(effective.is_nan() || effective < (10 * df).min(squares.len() / 4) as f64)
+        };
+        let (task, terms) = (self.task, Expr::concat(system.terms()));
+        let weights = trial.contrasts.row_iter().map(|row| row.iter().map(|&x| x.into()).collect());
+        let copies = task.frame.copies();
+        let square: Expr =
+            weights.map(|own| (Expr::concat(own).dot(&terms) / &copies).pow(2.0)).sum();
+        let powers = Product::vector(copies, vec![square.clone(), &square * &square]);
+        let uniforms = task.uniforms(&self.working(&trial.point));
+        let sums = Reducer::new(&[powers], &task.inputs)?.sum(&uniforms, &task.frame.rows(), 1);
+        let (effective, df) = (sums[0][0].powi(2) / sums[0][1], trial.statistic.df as f64);
+        Ok(effective.is_nan() || effective < (10.0 * df).min(task.frame.observations() / 4.0))
     }
 }

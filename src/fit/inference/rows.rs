@@ -26,7 +26,7 @@ pub fn influence(task: &Task, estimator: &Estimator, working: &Matrix) -> Result
 
 /// A value for each row of the table: NaN if it was dropped, and that of its first copy if repeated.
 pub fn spread_out(task: &Task, values: &[f64]) -> Vec<f64> {
-    let mut all = vec![f64::NAN; task.frame.table.rows];
+    let mut all = vec![f64::NAN; task.frame.source_rows];
     for (row, &value) in values.iter().enumerate().rev() {
         all[task.frame.source_row(row)] = value;
     }

@@ -37,8 +37,7 @@ impl Weakness {
         let outputs = [outputs, vec![task.frame.copies()]].concat();
         let tape = Tape::new(&outputs, &task.inputs.uniforms, &task.inputs.columns)?;
         let step = task.frame.count.div_ceil(SAMPLE);
-        let every = |column: &&[f64]| column.iter().copied().step_by(step).collect();
-        let columns: Vec<Vec<f64>> = task.frame.rows().columns.iter().map(every).collect();
+        let columns = task.frame.gather(&(0..task.frame.count).step_by(step).collect::<Vec<_>>());
         let rows = Rows::new(&columns, task.frame.count.div_ceil(step));
         let shares = tape.columns(&task.uniforms(&estimator.point), &rows.columns, rows.count);
         let (copies, even) = (&shares[targets.len()], task.frame.observations().recip());
