@@ -170,7 +170,7 @@ impl Model {
             scores,
             score_derivatives,
             curves: match options.pictures {
-                true => system.derived_curves(&efficient, equation, &derived),
+                true => system.derived_curves(&efficient, equation, &derived, formulas.as_ref()),
                 false => Default::default(),
             },
             story: story(&system, &efficient, formulas, options)?,

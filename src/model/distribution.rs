@@ -44,7 +44,7 @@ const fn row(
 }
 
 #[rustfmt::skip]
-const DISTRIBUTIONS: &[Distribution] = &[
+pub(super) const DISTRIBUTIONS: &[Distribution] = &[
     row("normal", &[("mean", Real), ("sd", Positive)], LINE,
         "-((y - mean)/sd)^2/2 - log(sd) - log(2*pi)/2"),
     row("lognormal", &[("meanlog", Real), ("sdlog", Positive)], HALF_LINE,

@@ -15,7 +15,8 @@ const MOST_NODES: usize = 100_000;
 const MOST_DEPTH: u32 = 2000;
 pub(super) const MOST_ENTRIES: usize = 5000;
 
-const OTHER_FUNCTIONS: [&str; 7] = ["min", "max", "if", "dot", "sum", "logsumexp", "diff"];
+pub(super) const OTHER_FUNCTIONS: [&str; 7] =
+    ["min", "max", "if", "dot", "sum", "logsumexp", "diff"];
 
 /// Lowers an expression over data columns. `column` gives the scalar that a name stands for.
 pub(crate) fn lower_column_expression(

@@ -8,6 +8,8 @@ mod builtin;
 mod declare;
 mod distribution;
 mod guard;
+#[cfg(test)]
+mod highlight_tests;
 mod instance;
 mod likelihood;
 mod lower;

@@ -114,7 +114,13 @@ pub(super) fn notes(study: &Study) -> Vec<String> {
 fn cells(line: &StudyLine, target: usize) -> Vec<String> {
     let own = &line.targets[target];
     let mut cells = vec![line.name.clone(), line.nuisance_error.map(number).unwrap_or_default()];
-    cells.extend([own.shift, own.bias, own.spread, own.std_error].map(|own| measured(own, 1.0)));
+    // An estimate that ignores the nuisance still shifts by its rounding.
+    let rounding = own.spread.map_or(0.0, |spread| 1e-12 * spread.value);
+    let shift = own.shift.map(|shift| match shift.value.abs() + shift.error < rounding {
+        true => Measured { value: 0.0, error: 0.0 },
+        false => shift,
+    });
+    cells.extend([shift, own.bias, own.spread, own.std_error].map(|own| measured(own, 1.0)));
     cells.extend([
         measured(own.coverage, 100.0),
         measured(own.efficiency, 1.0),

@@ -22,6 +22,8 @@ pub struct Bias {
     pub targets: Vec<Target>,
     /// The equations with no curve.
     pub left_out: Vec<String>,
+    /// Whether one of them is the projected score, and has functions that are held at the truth.
+    pub has_derived: bool,
     /// How many targets and nuisances have no picture.
     pub hidden: [usize; 2],
 }
@@ -112,8 +114,7 @@ impl Bias {
         let shown = others.iter().take(MOST_EQUATIONS - 1).chain([last]);
         let solvers: Vec<Solver> =
             shown.filter_map(|own| Solver::new(system, efficient, own)).collect();
-        let is_dear =
-            candidates.iter().flat_map(|own| &own.components).any(Expr::has_row_integrals);
+        let is_dear = candidates.iter().flat_map(|own| &own.averaged).any(Expr::has_row_integrals);
         let steps = if is_dear || units.len() > 6 { 4 } else { 10 };
         let shares = (-steps..=steps).map(|step| f64::from(step) / f64::from(steps)).collect();
 
@@ -169,6 +170,7 @@ impl Bias {
         (!equations.is_empty()).then(|| Self {
             targets: targets.iter().map(target).collect(),
             left_out: names.filter(|name| !equations.contains(name)).collect(),
+            has_derived: last.is_projected && system.has_sieve() && equations.contains(&last.name),
             hidden: [units.len() - targets.len(), hidden_nuisances],
             equations,
         })

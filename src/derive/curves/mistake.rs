@@ -5,9 +5,10 @@ use crate::diagnostic::Result;
 use crate::eval::evaluate;
 use crate::expr::{Expr, Op, Range, Real, Rewriter, Role, Set, Unary, nodes};
 use crate::law::{Basis, Goal, Quantity, Sample, settle};
+use crate::model::Variable;
 
 /// The largest error drawn, as a share of what one observation could detect or of the room there is.
-const REACH: f64 = 0.5;
+const REACH: f64 = 0.35;
 /// The mix of the first basis functions that stands in where no shape is worse than another.
 const SHAPE: [f64; 4] = [0.6, 0.5, 0.4, 0.3];
 
@@ -50,6 +51,10 @@ fn rounded_down(value: f64) -> f64 {
     (value / unit + 1e-5).floor() * unit
 }
 
+fn declaration<'a>(system: &System<'a>, name: &str) -> Option<&'a Variable> {
+    system.world.model().variables.iter().find(|own| own.name == name)
+}
+
 /// The goal for errors of low degree, to which a derived score has been made orthogonal.
 pub fn coarse_goal(system: &System, efficient: &Efficient) -> Goal {
     let level = efficient.method.sieve_level.min(1);
@@ -90,10 +95,15 @@ pub fn nuisances(system: &System, efficient: &Efficient) -> Result<Vec<Nuisance>
         let (shape, room) =
             settle(&system.rule(&[])?, &coarse_goal(system, efficient), &survey)?.result;
         let first = efficient.moments.directions.range(index).start;
+        // A positive function whose true value is 1 has a unit of 1 too.
+        let is_positive =
+            declaration(system, &unknown.name).is_some_and(|own| own.expr.range().low >= 0.0);
         let (measure, reach) = match unit {
-            Some(unit) if unit.is(1.0) => (Measure::Function, detectable(first).unwrap_or(1.0)),
-            Some(_) => (Measure::Confined, room),
-            None => (Measure::Density, 0.6),
+            Some(unit) if unit.is(1.0) && !is_positive => {
+                (Measure::Function, detectable(first).unwrap_or(1.0))
+            }
+            Some(_) => (Measure::Confined, 1.3 * room),
+            None => (Measure::Density, 1.0),
         };
         let (name, place) = (unknown.name.clone(), world.point.len() + index);
         let reach = rounded_down(REACH * reach);
@@ -128,7 +138,7 @@ impl Mistake {
         if nuisance.measure != Measure::Function {
             step = step.apply(Unary::Tanh);
         }
-        let declared = world.model().variables.iter().find(|own| own.name == nuisance.name);
+        let declared = declaration(system, &nuisance.name);
         if let Some(density) = declared.filter(|_| nuisance.measure == Measure::Density) {
             let law = law_of_density(world, density)?;
             let shift = step.replace(&formals[0], &law.variable);

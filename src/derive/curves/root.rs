@@ -6,13 +6,13 @@ use super::Candidate;
 use super::mistake::{Mistake, coarse_goal};
 use crate::derive::{Efficient, System};
 use crate::diagnostic::Result;
-use crate::expr::Expr;
+use crate::expr::{Expr, nodes};
 use crate::law::{Basis, Goal, Quantity, Sample, settle};
 use crate::linalg::{Matrix, Vector};
 
 // These are in units of the least standard deviation that one observation allows.
 /// A step this short ends the search.
-const SETTLED: f64 = 1e-5;
+const SETTLED: f64 = 3e-5;
 /// A root whose error may be larger is not given.
 const ROUGHEST: f64 = 0.02;
 /// Nor is one that has run this far.
@@ -58,7 +58,7 @@ impl<'a> Solver<'a> {
         efficient: &Efficient,
         candidate: &'a Candidate,
     ) -> Option<Self> {
-        let (projection, components) = (&efficient.projection, &candidate.components);
+        let (projection, components) = (&efficient.projection, &candidate.averaged);
         let (count, units) = (components.len(), projection.bound.diagonal().map(f64::sqrt));
         let goal = coarse_goal(system, efficient);
         let (mut slope, mut spreads) =
@@ -139,7 +139,7 @@ impl<'a> Solver<'a> {
     }
 
     fn at(&self, mistake: &Mistake, place: &Vector) -> Vec<Expr> {
-        let components = &self.candidate.components;
+        let components = &self.candidate.averaged;
         let values = (0..place.len()).map(|j| Expr::from(self.value(place, j)));
         let targets = self.system.world.parameters().into_iter().zip(values).collect();
         let wrong = mistake.applied(components, targets).into_iter().zip(components);
@@ -160,7 +160,9 @@ impl<'a> Solver<'a> {
             let quantities = quantities.collect();
             Ok((steps, quantities))
         };
-        let costs = self.goal.costs.map(|cost| cost + exprs.len() as f64 / 20.0);
+        let repeats = if exprs.iter().any(Expr::has_row_integrals) { 10.0 } else { 1.0 };
+        let costs =
+            self.goal.costs.map(|_| 1.0 + repeats * nodes(exprs, |_| true).len() as f64 / 200.0);
         let goal = Goal { tolerance: SETTLED, costs, ..self.goal.clone() };
         let settled = settle(&self.system.rule(exprs)?, &goal, &evaluate)?;
         let errors = settled.errors.chunks(count).map(|own| own.iter().sum());

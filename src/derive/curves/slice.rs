@@ -1,6 +1,6 @@
 //! Some scores in; their values along the outcome, with its density, out.
 //!
-//! The outcome is the variable that the law draws last. Each of the others is held at a typical
+//! The outcome is the last variable that the law draws from others. Each of the others is held at a typical
 //! value given those before it, so that the whole row is one that could occur.
 
 use super::Candidate;
@@ -103,6 +103,24 @@ fn given(stage: &Stage, held: &[(Expr, f64)]) -> (Stage, Option<f64>) {
     (stage, forced)
 }
 
+/// The stages with the outcome moved past those that depend on nothing.
+fn outcome_last(stages: &[Stage]) -> Option<Vec<Stage>> {
+    let varies = |stage: &Stage| !(stage.is_finite() && stage.set.0.len() == 1);
+    let depends = |stage: &Stage| {
+        let condition = stage.unless.iter().map(|unless| unless.0.clone());
+        let parts =
+            stage.set.ends().into_iter().chain(condition).chain([stage.log_density.clone()]);
+        Expr::concat(parts.collect())
+            .variables()
+            .iter()
+            .any(|v| v.is_random() && *v != stage.variable)
+    };
+    let outcome = stages.iter().rposition(depends).or(stages.iter().rposition(varies))?;
+    let mut stages = stages.to_vec();
+    stages[outcome..].rotate_left(1);
+    Some(stages)
+}
+
 /// The outcome's law given the other observed variables, and whether it is the time of an event.
 fn observed_law(system: &System, stages: &[Stage]) -> Option<(Stage, bool)> {
     let (world, last) = (system.world, stages.last()?);
@@ -142,9 +160,10 @@ impl Slice {
             .collect();
         let exprs = world.with_numbers(&World::unperturbed(&exprs), &world.point).ok()?;
         let rule = system.rule(&exprs).ok()?;
-        let (law, is_time) = observed_law(system, &rule.stages)?;
+        let stages = outcome_last(&rule.stages)?;
+        let (law, is_time) = observed_law(system, &stages)?;
         let mut held: Vec<(Expr, f64)> = vec![];
-        for stage in &rule.stages[..rule.stages.len() - 1] {
+        for stage in &stages[..stages.len() - 1] {
             let (stage, forced) = given(stage, &held);
             let value = forced.or_else(|| Some(Nodes::of_stage(world, &stage)?.typical(&stage)))?;
             held.push((stage.variable, value));

@@ -2,7 +2,7 @@
 
 use super::super::plot::{Chart, Pen, Room, Scale};
 use super::{Report, points};
-use crate::derive::curves::{Bias, Measure, Panel};
+use crate::derive::curves::{Bias, Measure, Panel, Target};
 use crate::diagnostic::name_list;
 
 /// The last of `count` lines is the one that the others are compared with.
@@ -49,7 +49,7 @@ fn guide(bias: &Bias) -> String {
         ),
         (
             has(&[Measure::Function, Measure::Confined, Measure::Density]),
-            "The size of an error in a function is its root mean square. Its shape is the smooth one that moves the equation most; an equation that none moves gets the shape of the first that one does.",
+            "An error in a function is measured by its root mean square. For a sloped line it has the worst smooth shape, which the flat lines then share.",
         ),
         (
             has(&[Measure::Confined, Measure::Density]),
@@ -59,6 +59,10 @@ fn guide(bias: &Bias) -> String {
             panels.len() > 1,
             "In the last panel the errors of the others come together, so that their products show.",
         ),
+        (
+            bias.has_derived,
+            "Whatever the derived score uses beyond the declared nuisances stays at its true value.",
+        ),
         (curves().flatten().any(|x| x.is_nan()), "A line stops where no root was found."),
     ];
     sentences.iter().filter(|own| own.0).map(|own| own.1).collect::<Vec<_>>().join(" ")
@@ -67,24 +71,23 @@ fn guide(bias: &Bias) -> String {
 impl Report {
     pub(super) fn bias(&mut self, bias: &Bias) {
         self.heading("Bias when a nuisance is wrong");
-        for (index, target) in bias.targets.iter().enumerate() {
+        let charts = |target: &Target| -> Vec<String> {
             let values = target.panels.iter().flat_map(|panel| panel.curves.concat());
             let values = values.chain([-target.least_range, target.least_range]);
             let vertical = Scale::over(&format!("bias of {}", target.name), values, 0.06);
-            let charts: Vec<String> = target
-                .panels
-                .iter()
-                .map(|panel| chart(panel, &bias.equations, &vertical))
-                .collect();
+            target.panels.iter().map(|panel| chart(panel, &bias.equations, &vertical)).collect()
+        };
+        let together = if bias.targets[0].panels.len() == 1 { bias.targets.len() } else { 1 };
+        for (index, targets) in bias.targets.chunks(together).enumerate() {
+            let names = name_list(targets.iter().map(|target| &target.name));
             let caption = match index {
                 0 => format!(
-                    "The bias of `{}` that no amount of data removes when a wrong nuisance is plugged in, computed from the law. {}",
-                    target.name,
+                    "The bias of {names} that no amount of data removes when a wrong nuisance is plugged in, computed from the law. {}",
                     guide(bias)
                 ),
-                _ => format!("The same for `{}`.", target.name),
+                _ => format!("The same for {names}."),
             };
-            self.figure(&charts, &caption);
+            self.figure(&targets.iter().flat_map(charts).collect::<Vec<_>>(), &caption);
         }
         for (count, what) in
             bias.hidden.into_iter().zip(["targets", "nuisances"]).filter(|own| own.0 > 0)

@@ -76,8 +76,7 @@ impl Derivation {
             }
         };
         if self.story.has_sieve && self.story.equation.is_none() {
-            caption +=
-                " They are computed in the finite submodel, and are least exact in the tails.";
+            caption += " Functions in them may come from the finite submodel, which is least exact in the tails.";
         }
         if slice.targets.len() < self.targets.len() {
             _ = write!(
@@ -150,24 +149,19 @@ impl Report {
                 self.paragraph(&format!("The JSON has {name}, which is {rows} by {columns}."));
             }
             Line::Matrix(label, rows, columns, cells) => {
-                self.formula(&Math::fill("@ =", "@ =", std::slice::from_ref(label)));
                 let head = |name: &String| format!("<th>{}</th>", escaped(name));
                 let row = |(name, cells): (&String, &Vec<Math>)| {
                     let cells: String =
                         cells.iter().map(|cell| format!("<td>{}</td>", mathml(cell))).collect();
                     format!("<tr>{}{cells}</tr>\n", head(name))
                 };
-                _ =
-                    writeln!(
-                        self.body,
-                        "<div class=\"scroll\"><table class=\"matrix\">\n<tr><th></th>{}</tr>\n{}</table></div>",
-                        columns
-                            .iter()
-                            .map(|name| head(name)
-                                .replace("<th>", r#"<th style="text-align: center">"#))
-                            .collect::<String>(),
-                        rows.iter().zip(cells).map(row).collect::<String>()
-                    );
+                _ = writeln!(
+                    self.body,
+                    "<div class=\"formula matrix\"><div>{}</div><table>\n<tr><th></th>{}</tr>\n{}</table></div>",
+                    mathml(&Math::fill("@ =", "@ = {}", std::slice::from_ref(label))),
+                    columns.iter().map(head).collect::<String>(),
+                    rows.iter().zip(cells).map(row).collect::<String>()
+                );
             }
         }
     }

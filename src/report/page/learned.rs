@@ -69,7 +69,7 @@ fn overlap(overlap: &Overlap) -> Option<String> {
         .into_iter()
         .filter(|end: &f64| (end - low.midpoint(high)).abs() < 3.0 * (high - low));
     let horizontal = Scale::over(&overlap.name, ends.chain([low, high]), 0.0);
-    let names = ["outcome 0", "outcome 1"];
+    let names = ["no", "yes"];
     let mut chart = Chart::new(
         &format!("Overlap of {}", overlap.name),
         horizontal,
@@ -109,7 +109,7 @@ impl Report {
             self.heading("Overlap");
             let [low, high] = own.range.map(|end| significant(end, 3));
             let caption = format!(
-                "`{}` is the probability of a yes-or-no outcome, such as a treatment, and runs from {low} to {high}. Rows that had the outcome are above the line, and the others below. Where one side is nearly empty, a few rows carry large weights: the effective sample size is {:.0}.",
+                "`{}` is the probability of a yes-or-no event, such as a treatment, and runs from {low} to {high}. Rows that had it are above the line, and the others below. Where one side is nearly empty, a few rows carry large weights: the effective sample size is {:.0}.",
                 own.name, own.effective_rows
             );
             self.figure(&[chart], &caption);

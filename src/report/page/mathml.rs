@@ -26,7 +26,7 @@ pub fn mathml(math: &Math) -> String {
         };
         Some(markup.chars().map(restored).collect::<String>())
     };
-    let pieces = (math.latex.len() <= LONGEST).then(|| pieces(&math.latex));
+    let pieces = (math.latex.len() <= LONGEST).then(|| pieces(&with_fixed_brackets(&math.latex)));
     let pieces =
         pieces.and_then(|all| all.iter().map(|own| convert(own)).collect::<Option<Vec<_>>>());
     pieces.map_or_else(|| format!("<code>{}</code>", escaped(&math.text)), |all| all.join("<wbr/>"))
@@ -57,31 +57,58 @@ fn unit(latex: &str) -> &str {
     }
 }
 
-/// Cuts before each sign that is outside every group, and after each comma and run of words.
-fn pieces(latex: &str) -> Vec<String> {
-    let (mut pieces, mut rest) = (vec![String::new()], latex);
+/// The formula with brackets that stretch only where they must: the others are set more tightly,
+/// and a line may break inside them if they are long.
+fn with_fixed_brackets(latex: &str) -> String {
+    let (mut fixed, mut rest) = (String::new(), latex);
+    // What stands for `\middle` and `\right` in each open pair, and after its bracket.
+    let mut open: Vec<[&str; 3]> = vec![];
     while !rest.is_empty() {
-        let mut next = unit(rest);
-        let has_power = rest[next.len()..].trim_start_matches([')', ']']).starts_with('^');
-        if next.starts_with(r"\left") && next.len() > LONGEST_BRACKETED && !has_power {
-            next = token(rest);
-        }
-        let before = &latex[..latex.len() - rest.len()];
-        let is_sign =
-            matches!(next, "+" | "-" | "=") && before.ends_with(' ') && rest[1..].starts_with(' ');
-        if is_sign || next == r"\text" && rest.starts_with(r"\text{ ") || before.ends_with(r",\, ")
-        {
-            pieces.push(if is_sign { "{}".into() } else { String::new() });
-        }
+        let (next, group) = (token(rest), if rest.starts_with(r"\left") { unit(rest) } else { "" });
+        let has_power = rest[group.len()..].trim_start_matches([')', ']']).starts_with('^');
         rest = &rest[next.len()..];
-        let written = match next {
-            r"\left" => r"\Bigl",
-            r"\right" => r"\Bigr",
-            r"\middle" => r"\Big",
-            _ => next,
-        };
-        pieces.last_mut().into_iter().for_each(|piece| piece.push_str(written));
+        match next {
+            r"\left" => {
+                let is_long = group.len() > LONGEST_BRACKETED && !has_power;
+                let is_tall = [r"\frac", r"\int", r"\sum"].iter().any(|own| group.contains(own));
+                let is_usual = rest.starts_with(['(', '[']) && !group.contains(r"\begin");
+                let [left, middle, right, end] = match (is_usual, is_tall, is_long) {
+                    (true, false, false) => ["{", "", "", "}"],
+                    (true, false, true) => [r"\bigl", r"\big", r"\bigr", ""],
+                    (true, true, true) => [r"\biggl", r"\bigg", r"\biggr", ""],
+                    _ => [r"\left", r"\middle", r"\right", ""],
+                };
+                fixed += left;
+                open.push([middle, right, end]);
+            }
+            r"\middle" => fixed += open.last().map_or(next, |pair| pair[0]),
+            r"\right" => {
+                let ([_, right, end], bracket) =
+                    (open.pop().unwrap_or(["", next, ""]), token(rest));
+                fixed.extend([right, bracket, end]);
+                rest = &rest[bracket.len()..];
+            }
+            _ => fixed += next,
+        }
     }
+    fixed
+}
+
+/// Cuts before each sign and run of words that is outside every group, and after each comma.
+fn pieces(latex: &str) -> Vec<String> {
+    let (mut pieces, mut piece, mut rest) = (vec![], String::new(), latex);
+    while !rest.is_empty() {
+        let is_sign =
+            piece.ends_with(' ') && ["+ ", "- ", "= "].iter().any(|own| rest.starts_with(own));
+        if is_sign || rest.starts_with(r"\text{ ") || piece.ends_with(r",\, ") {
+            // A sign keeps its spacing only if something stands before it.
+            pieces.push(std::mem::replace(&mut piece, if is_sign { "{}" } else { "" }.into()));
+        }
+        let next = unit(rest);
+        piece += next;
+        rest = &rest[next.len()..];
+    }
+    pieces.push(piece);
     pieces
 }
 

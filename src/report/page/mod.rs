@@ -153,11 +153,12 @@ impl Report {
             format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
         };
         let Some((header, lines)) = rows.split_first() else { return };
+        let dense = if header.len() > 7 { " dense" } else { "" };
         let lines: String =
             lines.iter().filter(|own| !own.is_empty()).map(|own| row(own, false)).collect();
         _ = writeln!(
             self.body,
-            "<div class=\"scroll\"><table class=\"grid\">\n<thead>{}</thead>\n<tbody>\n{lines}</tbody></table></div>",
+            "<div class=\"scroll\"><table class=\"grid{dense}\">\n<thead>{}</thead>\n<tbody>\n{lines}</tbody></table></div>",
             row(header, true)
         );
     }

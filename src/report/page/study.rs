@@ -77,7 +77,7 @@ impl Study {
         ];
         report.figure(
             &charts.into_iter().flatten().collect::<Vec<_>>(),
-            "What a wrong nuisance does in these samples, with bars of two Monte Carlo errors. An orthogonal equation leaves the thin line slowly, and any other at once.",
+            "What a wrong nuisance does in these samples, with bars of two Monte Carlo errors. The thin line is the ideal, which an orthogonal equation leaves only to second order.",
         );
     }
 
@@ -109,12 +109,15 @@ impl Study {
             let error =
                 line.nuisance_error.map(|size| format!(", nuisance error {}", number(size)));
             let title = line.name.clone() + &error.unwrap_or_default();
-            let room = Room::for_labels(least.map(|_| "bound"));
-            let mut chart = Chart::new(&title, horizontal.clone(), vertical.clone(), room);
+            let mut chart =
+                Chart::new(&title, horizontal.clone(), vertical.clone(), Room::default());
             chart.bars(bars.iter().copied(), 0.0, pen.colour, 0.45);
             chart.upright(truth);
             chart.line(&curve, Pen::PLAIN, "bound");
-            chart.label(&curve, Pen::PLAIN, "bound");
+            curve
+                .get(curve.len() * 11 / 20)
+                .into_iter()
+                .for_each(|&own| chart.annotate(own, "bound"));
             chart.finish()
         };
         let mut caption =

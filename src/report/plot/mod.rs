@@ -27,12 +27,13 @@ pub const GREY: &str = "#dde1e6";
 pub struct Pen {
     pub colour: &'static str,
     dashes: &'static str,
+    width: f64,
 }
 
 impl Pen {
     /// For the result, which the others are compared with.
-    pub const MAIN: Self = Self { colour: "#0072b2", dashes: "none" };
-    pub const PLAIN: Self = Self { colour: INK, dashes: "none" };
+    pub const MAIN: Self = Self { colour: "#0072b2", dashes: "none", width: 3.4 };
+    pub const PLAIN: Self = Self { colour: INK, dashes: "none", width: 1.8 };
 
     /// Okabe and Ito's hues, the lighter of them darkened so that they can label their lines.
     pub fn other(index: usize) -> Self {
@@ -45,7 +46,7 @@ impl Pen {
             ("#2b7fb0", "8 3 2 3 2 3"),
         ];
         let (colour, dashes) = OTHERS[index % OTHERS.len()];
-        Self { colour, dashes }
+        Self { colour, dashes, width: 2.0 }
     }
 }
 
@@ -141,10 +142,10 @@ impl Chart {
     }
 
     pub fn line(&mut self, points: &[(f64, f64)], pen: Pen, name: &str) {
-        let (path, Pen { colour, dashes }) = (self.path(points), pen);
+        let (path, Pen { colour, dashes, width }) = (self.path(points), pen);
         _ = writeln!(
             self.layers[1],
-            r#"<path d="{path}" fill="none" stroke="{colour}" stroke-width="2.2" stroke-linejoin="round" stroke-dasharray="{dashes}"><title>{}</title></path>"#,
+            r#"<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}" stroke-linejoin="round" stroke-dasharray="{dashes}"><title>{}</title></path>"#,
             escaped(name)
         );
     }
@@ -154,6 +155,12 @@ impl Chart {
         if let Some(&last) = points.iter().rfind(|&&point| self.holds(point)) {
             self.labels.push((self.place(last)[1], pen, shortened(name, LONGEST_LABEL)));
         }
+    }
+
+    /// A name just right of a point.
+    pub fn annotate(&mut self, point: (f64, f64), name: &str) {
+        let [x, y] = self.place(point);
+        self.layers[1] += &text([x + 8.0, y], &format!(r#"fill="{INK}""#), name);
     }
 
     /// A straight stroke, cut off at the edges of the plot.
