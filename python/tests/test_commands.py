@@ -36,7 +36,7 @@ CASES = [
         "derive logit --set b=[1e-7,2] --at y=1,x[1]=1,x[2]=0.4 --at y=0,x[1]=1,x[2]=-2",
         {
             "set": {"b": np.array([1e-7, 2])},
-            "at": [{"y": 1, "x[1]": 1, "x[2]": 0.4}, {"y": False, "x": [1, -2]}],
+            "at": [{"y": 1, "x[1]": 1, "x[2]": 0.4}, {"y": False, "x[1]": 1, "x[2]": -2}],
         },
     ),
     ("derive partially_linear --equation naive", {"equation": "naive"}),

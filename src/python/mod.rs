@@ -93,13 +93,15 @@ impl Model {
         let table = table.map(frame::Frame::new).transpose()?;
         let learners = learners.into_iter().map(learner::Estimator::new);
         let learners = learners.collect::<PyResult<Vec<_>>>()?;
-        job::run(py, request.threads(), move |caller| {
+        // The data come back, because their buffers are released with the GIL, which is here.
+        let (result, _data) = job::run(py, request.threads(), move |caller| {
             let data = table.map(|table| table.into_data(caller).map(Arc::new)).transpose()?;
             let learners = learners.into_iter().map(|own| own.into_learner(caller)).collect();
-            request
-                .run(Host { model, data, learners, by_row, result: Default::default() })
-                .map(Outcome::from)
-        })
+            let host =
+                Host { model, data: data.clone(), learners, by_row, result: Default::default() };
+            Ok((request.run(host)?, data))
+        })?;
+        Ok(Outcome::new(result, self.0.clone()))
     }
 }
 
