@@ -3,17 +3,24 @@
 import json
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from . import _native
+from ._columns import Floats
 from ._errors import InputError
 from ._results import Result, by_row
 
 _INFLUENCE = "influence:"
+
+
+@lru_cache(maxsize=16)
+def _labels(*names: str) -> "pd.Index[str]":
+    """Making an index is a noticeable part of a small fit."""
+    return pd.Index(names)
 
 
 class Fit(Result):
@@ -31,25 +38,28 @@ class Fit(Result):
         self._index = index
         self._again = again
 
-    def _numbers(self, key: str) -> Any:
-        return np.array([line[key] for line in self._fields["parameters"]], dtype=float)
-
-    def _series(self, key: str) -> "pd.Series[float]":
-        return pd.Series(self._numbers(key), index=self._names, copy=False)
-
     @cached_property
+    def _estimates(self) -> tuple["pd.Index[str]", Floats]:
+        names, figures = self._outcome.estimates()
+        return _labels(*names), np.frombuffer(figures).reshape(len(names), -1)
+
+    @property
     def _names(self) -> "pd.Index[str]":
-        return pd.Index([line["name"] for line in self._fields["parameters"]], dtype=object)
+        # The labels are shared between fits, and an index's own name can be changed.
+        return self._estimates[0].copy()
+
+    def _series(self, column: int) -> "pd.Series[float]":
+        return pd.Series(self._estimates[1][:, column].copy(), index=self._names, copy=False)
 
     @property
     def params(self) -> "pd.Series[float]":
         """The estimates."""
-        return self._series("estimate")
+        return self._series(0)
 
     @property
     def bse(self) -> "pd.Series[float]":
         """The standard errors."""
-        return self._series("std_error")
+        return self._series(1)
 
     @property
     def tvalues(self) -> "pd.Series[float]":
@@ -59,7 +69,7 @@ class Fit(Result):
     @property
     def pvalues(self) -> "pd.Series[float]":
         """Of the two-sided tests that each value is zero."""
-        return self._series("p_value")
+        return self._series(2)
 
     @property
     def nobs(self) -> int:

@@ -9,7 +9,8 @@ from ._dask import Partitioned, is_partitioned
 from ._errors import InputError
 from ._fit import Fit
 from ._learners import Estimator
-from ._results import Check, Code, Derivation, Simulation, Study, plain_html
+from ._notebook import plain_html
+from ._results import Check, Code, Derivation, Simulation, Study
 from ._table import Table, as_table
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -21,7 +22,7 @@ Column: TypeAlias = str | Iterable[Any]
 Learners: TypeAlias = str | Estimator | Mapping[str, str | Estimator]
 
 # The keywords that write a file.
-_WRITING = ("save",)
+_WRITING = ("save", "report")
 
 
 def models() -> dict[str, str]:
@@ -43,6 +44,8 @@ class Model:
     - `set`: values that override the model's, as in `{"rho": 0.9, "b": [1, 2]}`.
     - `seed`: the seed of every random choice, which has a fixed default.
     - `threads`: how many to use. Results do not depend on it.
+
+    `derive`, `check`, `fit` and `study` also take `report`, an HTML file to write a page to.
 
     Args:
         source_or_path_or_name: The text of a model, its file, or the name of a built-in one.
@@ -78,6 +81,7 @@ class Model:
         equation: str | None = None,
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
+        report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -98,6 +102,7 @@ class Model:
         equation: str | None = None,
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
+        report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -134,6 +139,7 @@ class Model:
         repeats: int | None = None,
         fold_column: Column | None = None,
         save: Path | None = None,
+        report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -225,6 +231,7 @@ class Model:
         learner: Learners | None = None,
         folds: int | None = None,
         truth: str | None = None,
+        report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
         threads: int | None = None,

@@ -4,19 +4,13 @@ import copy
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from . import _native
+from . import _native, _notebook
 from ._columns import Floats
-
-
-def plain_html(text: str) -> str:
-    """Text that a notebook shows as it is, without looking for mathematics in it."""
-    return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(text)}</pre>'
 
 
 def by_row(outcome: _native.Outcome, index: Any = None) -> pd.DataFrame:
@@ -41,7 +35,7 @@ class Summary(str):
     """The text that the command prints. It shows without quotes, and as a table in a notebook."""
 
     __module__ = "orthoscore"
-    html = ""
+    _result: "Result"
 
     def as_text(self) -> str:
         """The plain text."""
@@ -49,7 +43,7 @@ class Summary(str):
 
     def as_html(self) -> str:
         """The same as a fragment of HTML."""
-        return self.html or plain_html(self)
+        return self._result._repr_html_()
 
     __repr__ = as_text
     _repr_html_ = as_html
@@ -69,7 +63,7 @@ class Result:
     def summary(self) -> Summary:
         """The command's text."""
         summary = Summary(self._outcome.text())
-        summary.html = self._repr_html_()
+        summary._result = self
         return summary
 
     @cached_property
@@ -91,8 +85,12 @@ class Result:
     def __repr__(self) -> str:
         return str(self)
 
+    def to_html(self) -> str:
+        """The page that `report` writes. For `derive` and `check`, only `report` adds the pictures."""
+        return self._outcome.page() or self._repr_html_()
+
     def _repr_html_(self) -> str:
-        return plain_html(str(self))
+        return _notebook.fragment(self.to_html())
 
     def __getstate__(self) -> dict[str, Any]:
         names = (name for name in dir(_native.Outcome) if not name.startswith("_"))
@@ -118,6 +116,9 @@ class Derivation(Result):
     def latex(self) -> str:
         """A whole LaTeX document."""
         return self._outcome.latex() or ""
+
+    def _repr_latex_(self) -> str:
+        return _notebook.formulas(self.latex())
 
 
 class Check(Result):

@@ -27,7 +27,7 @@ fn as_kind<T: Any>(result: &dyn Shown) -> Option<&T> {
 }
 
 impl Outcome {
-    pub fn new(result: Box<dyn Shown>, model: Arc<Model>) -> Self {
+    pub(super) fn new(result: Box<dyn Shown>, model: Arc<Model>) -> Self {
         Self(result.into(), model)
     }
 
