@@ -12,13 +12,15 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from . import _native
 from ._errors import InputError
 from ._table import Table
 
 # These take values in the model language, so never a column.
-_LITERAL = {"set", "at", "null", "nuisance_error"}
+_ASSIGNING = {"set", "at", "null"}
+_LITERAL = _ASSIGNING | {"nuisance_error"}
 # A longer array is taken for a column of the wrong length, not for the value of a vector.
 _MOST_ENTRIES = 50
 
@@ -34,6 +36,8 @@ def words(command: str, keywords: Mapping[str, Any], table: Table | None) -> lis
     for keyword, value in keywords.items():
         if value is None or value is False:
             continue
+        if keyword in _ASSIGNING and isinstance(value, pd.Series):
+            value = value.to_dict()
         option = keyword.replace("_", "-")
         if value is True:
             written.append(f"--{option}")

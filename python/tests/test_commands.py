@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import orthoscore
+import pandas as pd
 import pytest
 from orthoscore import InputError, Model, RefusalError, _native
 
@@ -41,7 +42,7 @@ CASES = [
     ),
     ("derive partially_linear --equation naive", {"equation": "naive"}),
     ("check partially_linear --truth unequal_variance", {"truth": "unequal_variance"}),
-    ("codegen logit --lang c --main --set p=2", {"lang": "c", "main": True, "set": "p=2"}),
+    ("codegen logit --lang c --main --set p=2", {"lang": "c", "main": True, "set": pd.Series({"p": 2})}),
     ("simulate missing_outcome -n 20 --seed 4", {"n": 20, "seed": 4}),
     (
         "study bivariate_normal -n 50 --replicates 9 --nuisance-error=-0.1,0.3 --threads 1",

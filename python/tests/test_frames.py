@@ -122,6 +122,15 @@ def test_dates_are_labels_and_lists_are_refused_only_if_used(kind):
         MODEL.fit(data, bind={"x": "1,bag"})
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_timestamps_give_the_order_in_time(kind):
+    days = np.random.default_rng(4).permutation(30).tolist()
+    stamps = [np.datetime64("2020-01-01T00", "us").item() + datetime.timedelta(k / 2) for k in days]
+    data = kind({"y": np.sin(days), "day": days, "stamp": stamps})
+    fits = [MODEL.fit(data, bind={"x": 1}, vcov="newey-west", time=own) for own in ("day", "stamp")]
+    assert fits[0].parameters == fits[1].parameters
+
+
 def test_only_the_columns_in_use_are_converted():
     class Trap:
         def __len__(self):

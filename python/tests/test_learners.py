@@ -98,6 +98,13 @@ def test_other_models_find_the_truth(name):
     )
 
 
+def test_sampling_weights_reach_the_learner(frame):
+    options = {"fold_column": "fold", "weights": np.exp(frame.x3), "equation": "robinson"}
+    learners = (LinearRegression(), "linear")
+    own, builtin = (Model("partially_linear").fit(frame, learner=k, **options) for k in learners)
+    np.testing.assert_allclose([own.params, own.bse], [builtin.params, builtin.bse], rtol=1e-9)
+
+
 def test_a_study_takes_a_learner():
     options = {"n": 200, "replicates": 4, "equation": "residual_on_residual"}
     own = Model("partialling_out").study(learner=LinearRegression(), **options).to_pandas()

@@ -62,6 +62,7 @@ fn simulate(
     let (mut rng, mut largest, mut exceeded) =
         (Rng::seed_from_u64(seed), vec![], vec![0; sizes.len()]);
     while largest.len() < draws {
+        crate::cancel::check();
         let count = BATCH.min(draws - largest.len());
         let batch = &root * Matrix::from_fn(sizes.len(), count, |_, _| rng.sample(StandardNormal));
         for draw in batch.column_iter() {
