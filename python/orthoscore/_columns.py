@@ -13,6 +13,8 @@ Floats = NDArray[np.float64]
 _EXACT = 2**53
 # Rows that are gathered at a time, so that a row-major matrix is read from memory once.
 _BLOCK = 4096
+# A column of dates is often held as timestamps.
+_MIDNIGHT = " 00:00:00"
 
 
 class Text(NamedTuple):
@@ -72,13 +74,14 @@ def _label(value: object) -> str:
         return value.decode(errors="replace")
     if isinstance(value, float):
         return str(value).removesuffix(".0")
-    if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00")
     return str(value)
 
 
 def _text(codes: Any, levels: Iterable[object], is_declared: bool = False) -> Text:
-    return Text(np.asarray(codes).astype(np.uint32), list(map(_label, levels)), is_declared)
+    labels = list(map(_label, levels))
+    if all(label.endswith(_MIDNIGHT) for label in labels):
+        labels = [label.removesuffix(_MIDNIGHT) for label in labels]
+    return Text(np.asarray(codes).astype(np.uint32), labels, is_declared)
 
 
 def _factorised(column: Any) -> Text:

@@ -1,5 +1,6 @@
 """A Dask frame in; a `Table` that takes the extension module's questions to its partitions out."""
 
+from importlib import import_module
 from typing import Any
 
 import pandas as pd
@@ -42,12 +43,10 @@ class Partitioned(Table):
 
     def ask(self, names: list[str], questions: list[tuple[int, bytes]]) -> list[bytes]:
         """Each partition's answer. Dask reads again what a lost worker held."""
-        import dask.base
-        import dask.delayed
-
-        parts, answer = self._choose(names), dask.delayed.delayed(_answer)
+        dask = import_module("dask")
+        parts, answer = self._choose(names), dask.delayed(_answer)
         tasks = [answer(question, parts[k], k) for k, question in questions]
-        return list(dask.base.compute(*tasks))
+        return list(dask.compute(*tasks))
 
     def add(self, name: str, values: Any) -> list[str]:
         raise InputError(f"with a Dask frame, `{name}` must be the name of one of its columns")

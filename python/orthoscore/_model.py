@@ -258,13 +258,14 @@ class Model:
         del keywords["self"]
         keywords["rows"] = keywords.pop("n", None)
         keywords["learner"], learners = _learners.separate(keywords.get("learner"))
-        data, table, places = keywords.pop("data", None), None, ["model"]
-        if isinstance(data, str | os.PathLike):
-            places.append(os.fsdecode(data))
-        elif data is not None or command == "fit":
+        data, table, places = keywords.get("data"), None, ["model"]
+        if not isinstance(data, str | os.PathLike) and (data is not None or command == "fit"):
             data = data.to_pandas() if isinstance(data, Simulation) else data
             table = Partitioned(data) if is_partitioned(data) else as_table(data)
-            places.append("data")
+            # The command reads the table in place of this path.
+            keywords["data"] = "data"
+        if command == "fit":
+            places.append(os.fsdecode(keywords.pop("data")))
         words = [command, *_options.words(command, keywords, table), "--", *places]
         outcome = self._native.run(words, table, learners, by_row)
         if learners and not any(learner.is_used for learner in learners):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-
 from orthoscore import InputError, Model
 
 MEMORY_LIMIT = 400 * 2**20
