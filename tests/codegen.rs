@@ -25,3 +25,12 @@ fn text_json_and_file_hold_the_same_source() {
     assert_eq!(std::fs::read(&path).unwrap(), text);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+#[ignore = "needs python3, or PYTHON, with DoubleML"]
+fn python_scores_plug_into_doubleml() {
+    let mut python = Command::new(std::env::var_os("PYTHON").unwrap_or("python3".into()));
+    let script = python.args(["tests/doubleml_scores.py", env!("CARGO_BIN_EXE_orthoscore")]);
+    let output = script.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::{Common, Output};
-use crate::{CodegenOptions, Language, Result, Timing};
+use crate::{CodegenOptions, Language, Result, Ties, Timing};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Solve this equation of the model in place of the efficient score
     #[arg(long, value_name = "NAME")]
     equation: Option<String>,
+    /// How a partial likelihood treats events at the same time
+    #[arg(long, value_enum, default_value = "efron")]
+    ties: Ties,
     /// Make the solver a program too, which reads a CSV file and prints JSON
     #[arg(long)]
     main: bool,
@@ -43,9 +46,9 @@ impl fmt::Display for Generated {
 }
 
 pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
-    let Arguments { model, lang: language, equation, main, output } = arguments;
+    let Arguments { model, lang: language, equation, ties, main, output } = arguments;
     let start = Instant::now();
-    let options = CodegenOptions { language, equation, main, set: common.settings() };
+    let options = CodegenOptions { language, equation, ties, main, set: common.settings() };
     let source = common.model(model)?.codegen(&options)?;
     let timing = Timing::since(start, 0.0);
     let is_saved = output.is_some();

@@ -74,7 +74,8 @@ pub struct Tables {
 }
 
 /// Sections that start with a line `@@ name`. Those named `head`, `solver` and `main` have fixed
-/// places, and any other is a function, which is included where it is called.
+/// places, and any other is a function, which is included where it is called. Further words on that
+/// line are conditions: the section is kept only if the plan has each such part, or lacks each `!part`.
 pub type Template = &'static [&'static str];
 
 macro_rules! template {
@@ -84,6 +85,8 @@ macro_rules! template {
             include_str!(concat!("templates/", $folder, "/functions.", $extension, ".in")),
             include_str!(concat!("templates/", $folder, "/sums.", $extension, ".in")),
             include_str!(concat!("templates/", $folder, "/solver.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/learned.", $extension, ".in")),
+            include_str!(concat!("templates/", $folder, "/hazard.", $extension, ".in")),
             include_str!(concat!("templates/", $folder, "/fit.", $extension, ".in")),
             include_str!(concat!("templates/", $folder, "/main.", $extension, ".in")),
         ]

@@ -1,10 +1,13 @@
 //! A model in, the source of a solver that stands alone out.
 //!
-//! `plan` lowers the model to systems of equations, free of any language. `source` prints them
+//! `plan` lowers the model to systems of equations, free of any language; `learned` does so for
+//! an orthogonal score, and `hazard` for a partial likelihood. `source` prints them
 //! through a table of `language`, between the parts of that language's template.
 
+mod hazard;
 mod integrals;
 mod language;
+mod learned;
 mod plan;
 mod routine;
 mod sizes;
@@ -18,7 +21,7 @@ mod text;
 mod tune;
 mod vectors;
 
-use crate::{Model, Result};
+use crate::{Model, Result, Ties};
 pub use language::Language;
 
 /// What [`Model::codegen`] generates.
@@ -32,6 +35,8 @@ pub struct CodegenOptions {
     pub main: bool,
     /// Known values, starting values and sizes, as in `rho=0.9,p=3`.
     pub set: String,
+    /// How a partial likelihood treats tied events.
+    pub ties: Ties,
 }
 
 impl Model {
@@ -46,6 +51,16 @@ impl Model {
     /// # Ok::<(), orthoscore::Error>(())
     /// ```
     pub fn codegen(&self, options: &CodegenOptions) -> Result<String> {
-        source::print(&plan::Plan::new(self, options)?, options)
+        let print = |plan: plan::Plan| {
+            plan.require_continuous()?;
+            source::print(&plan, options)
+        };
+        if self.is_finite() {
+            print(plan::Plan::finite(self, options)?)
+        } else if crate::derive::plan::proportional::has_unknown_hazard(self) {
+            print(hazard::plan(self, options)?)
+        } else {
+            print(learned::Learned::new(self, options)?.plan(options)?)
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! A model in, the systems that a solver sums over rows out.
 
 use super::CodegenOptions;
+use super::routine::Routine;
 use super::sizes::Lengths;
 use super::smooth::require_continuous;
 use super::system::{Place, System, indices, terms_of};
+use super::tables::Value;
 use super::vectors::{Block, as_product, blocks, entries, inputs, is_input};
 use crate::diagnostic::{ErrorKind, Result};
 use crate::expr::{Binary, Expr, Map, Op, PieceKind, Range, Rewriter, Role, Set, nodes};
@@ -17,22 +19,38 @@ pub struct Plan<'m> {
     pub knowns: Map<f64>,
     /// The variables that are read from the data.
     pub observed: Vec<&'m Variable>,
-    /// The chosen equation and the reports.
+    /// What the solver must estimate beside the targets: the chosen equation and the reports use it.
     pub asked: Expr,
     /// Every parameter's equations.
     pub joint: System,
     pub is_convex: bool,
-    /// The systems that only some models have, by their names in the templates.
-    pub optional: Vec<(&'static str, Option<System>)>,
+    pub equation: Option<System>,
+    pub expected: Option<System>,
+    pub screen: Option<System>,
+    pub start: Option<System>,
+    pub reports: Option<System>,
+    pub extras: Extras,
+}
+
+/// What only one kind of model has.
+#[derive(Default)]
+pub struct Extras {
+    /// The conditions of the template's sections that hold.
+    pub parts: Vec<&'static str>,
+    /// The type of a further table, and its fields.
+    pub table: Option<(&'static str, Vec<(&'static str, Value)>)>,
+    pub systems: Vec<System>,
+    pub routines: Vec<Routine>,
+    /// Lines for the opening comment.
+    pub notes: Vec<String>,
 }
 
 impl<'m> Plan<'m> {
-    pub fn new(model: &'m Model, options: &CodegenOptions) -> Result<Self> {
-        model.require_finite()?;
+    /// That of a model whose nuisances are finite.
+    pub fn finite(model: &'m Model, options: &CodegenOptions) -> Result<Self> {
         let settings = model.settings("--set", &options.set)?;
         let lengths = Lengths::new(model, &settings)?;
         let instance = Instance::new(model, &[&settings], lengths.sizes.clone())?;
-        let knowns: Map<f64> = instance.knowns.iter().cloned().collect();
         require_constant_mass(&instance)?;
         let lowering = Lowering { model, lengths: &lengths };
 
@@ -42,38 +60,78 @@ impl<'m> Plan<'m> {
             Expr::concat(model.reports.iter().chain(chosen).map(|n| n.expr.clone()).collect());
         let equation =
             chosen.map(|chosen| lowering.equation(chosen, &joint, &asked)).transpose()?;
-        let solved = equation.as_ref().unwrap_or(&joint);
-        require_continuous(&solved.outputs()[..=solved.terms.len()], &knowns)?;
         let expected = if equation.is_none() {
             lowering.expected(&joint, &stated[0], &instance)
         } else {
             None
         };
         let is_convex = joint.minimises && (-&stated[0]).is_concave_in(&joint.indices);
-        let start = lowering.start(&stated);
-        let observed = lowering.observed(&asked);
-        let optional = vec![
-            ("equation", equation),
-            ("expected", expected),
-            ("screen", lowering.screen(&observed)?),
-            ("start", start),
-            ("reports", lowering.reports()?),
-        ];
-        Ok(Self { model, lengths, instance, knowns, observed, asked, joint, is_convex, optional })
+        let modelled = model.factors.iter().flat_map(|factor| factor.variables.clone());
+        let used = model.assumptions().into_iter().chain(modelled).chain([asked.clone()]);
+        let extras = Extras { parts: vec!["finite"], ..Extras::default() };
+        let plan = Self::around(&lowering, options, joint, used.collect(), asked, extras)?;
+        Ok(Self { is_convex, equation, expected, start: lowering.start(&stated), ..plan })
+    }
+
+    /// What every plan has beside `joint`. It reads the observed variables of `used`.
+    pub fn around(
+        lowering: &Lowering<'_, 'm>,
+        options: &CodegenOptions,
+        joint: System,
+        used: Vec<Expr>,
+        asked: Expr,
+        extras: Extras,
+    ) -> Result<Self> {
+        let (model, lengths) = (lowering.model, lowering.lengths.clone());
+        let settings = model.settings("--set", &options.set)?;
+        let instance = Instance::new(model, &[&settings], lengths.sizes.clone())?;
+        let observed = lowering.observed(used);
+        Ok(Self {
+            model,
+            lengths,
+            knowns: instance.knowns.iter().cloned().collect(),
+            instance,
+            screen: lowering.screen(&observed)?,
+            observed,
+            asked,
+            joint,
+            is_convex: false,
+            equation: None,
+            expected: None,
+            start: None,
+            reports: lowering.reports()?,
+            extras,
+        })
+    }
+
+    /// The systems that only some models have, by their names in the templates.
+    pub fn optional(&self) -> [(&'static str, &Option<System>); 5] {
+        [
+            ("equation", &self.equation),
+            ("expected", &self.expected),
+            ("screen", &self.screen),
+            ("start", &self.start),
+            ("reports", &self.reports),
+        ]
+    }
+
+    pub fn require_continuous(&self) -> Result<()> {
+        let solved = self.equation.as_ref().unwrap_or(&self.joint);
+        require_continuous(&solved.outputs()[..=solved.terms.len()], &self.knowns)
     }
 }
 
-struct Lowering<'a, 'm> {
-    model: &'m Model,
-    lengths: &'a Lengths,
+pub struct Lowering<'a, 'm> {
+    pub model: &'m Model,
+    pub lengths: &'a Lengths,
 }
 
 impl<'m> Lowering<'_, 'm> {
-    fn scalar(&self, expr: &Expr) -> Result<Expr> {
+    pub fn scalar(&self, expr: &Expr) -> Result<Expr> {
         Ok(entries(expr, self.lengths)?.swap_remove(0))
     }
 
-    fn blocks(&self, exprs: &[Expr]) -> Result<Vec<Block>> {
+    pub fn blocks(&self, exprs: &[Expr]) -> Result<Vec<Block>> {
         let each = exprs.iter().map(|expr| blocks(expr, self.lengths));
         Ok(each.collect::<Result<Vec<_>>>()?.concat())
     }
@@ -161,7 +219,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// Least squares on every residual that is linear in parameters without bounds.
-    fn start(&self, stated: &[Expr]) -> Option<System> {
+    pub fn start(&self, stated: &[Expr]) -> Option<System> {
         let is_residual = |node: &Expr| {
             if *node.op() != Op::Binary(Binary::Sub) || node.has(Role::Local) {
                 return false;
@@ -205,17 +263,17 @@ impl<'m> Lowering<'_, 'm> {
         sets
     }
 
-    /// The observed variables that the model or `asked` uses, with those in their sets and conditions.
-    fn observed(&self, asked: &Expr) -> Vec<&'m Variable> {
-        let modelled = self.model.factors.iter().flat_map(|factor| factor.variables.clone());
-        let used = self.model.assumptions().into_iter().chain(modelled).chain([asked.clone()]);
-        let mut all = Expr::concat(used.collect());
+    /// The observed variables of `used`, with those in their sets, conditions and lengths.
+    fn observed(&self, used: Vec<Expr>) -> Vec<&'m Variable> {
+        let mut all = Expr::concat(used);
         loop {
             let declared = self.model.with_role(Role::Observed);
             let found: Vec<&Variable> = declared.filter(|v| all.contains(&v.expr)).collect();
             let ends = found.iter().flat_map(|v| self.sets(v)).flat_map(|pair| pair.1.ends());
+            let sized = found.iter().copied().chain(self.model.parameters());
+            let leaders = sized.filter_map(|v| self.lengths.leader(v.expr.shape()).cloned());
             let mut more: Vec<Expr> =
-                found.iter().flat_map(|v| v.when.clone()).chain(ends).collect();
+                found.iter().flat_map(|v| v.when.clone()).chain(ends).chain(leaders).collect();
             more.retain(|expr| expr.is_random() && !all.contains(expr));
             if more.is_empty() {
                 return found;

@@ -2,6 +2,7 @@
 
 use super::integrals::RuleCall;
 use super::language::{Syntax, fill};
+use super::learned::CALLBACK;
 use super::text::{Identifiers, comment};
 use crate::expr::{Binary, Binding, Expr, Map, Op, Phrase, Unary, commas, nodes};
 
@@ -127,6 +128,10 @@ impl Printer<'_> {
                     _ => spelling.binary(Binary::NotEqual, args[0].clone(), Phrase::atom("0.0")),
                 };
                 spelling.call(syntax.pick, args)
+            }
+            Op::Call(function, orders) if function.name == CALLBACK => {
+                args.push(Phrase::atom(orders[0].to_string()));
+                spelling.call(CALLBACK, args)
             }
             _ => match RuleCall::of(node) {
                 Some(call) => self.rule(call, node, args, body),

@@ -6,6 +6,7 @@ use crate::diagnostic::{Error, Result};
 use crate::expr::{Expr, Role, Shape, Size, Sizes};
 use crate::model::{Model, SizeRule, Truth, solve_size};
 
+#[derive(Clone)]
 pub struct Lengths {
     /// A value for every size name. One that follows the data has a stand-in: one more than the
     /// largest index that the model mentions.
@@ -78,6 +79,20 @@ impl Lengths {
         names
     }
 
+    /// The size names that follow the data.
+    pub fn open_names(&self) -> impl Iterator<Item = &String> {
+        self.leaders.keys()
+    }
+
+    /// The sizes with a larger stand-in for `name`, and for every name that must equal it.
+    pub fn grown(&self, name: &str) -> Sizes {
+        let is_tied = |other: &String| self.leaders.get(other) == self.leaders.get(name);
+        self.sizes
+            .iter()
+            .map(|(own, size)| (own.clone(), size + usize::from(is_tied(own))))
+            .collect()
+    }
+
     /// The observed vector that a declared shape is as long as, unless its length is fixed.
     pub fn leader(&self, shape: &Shape) -> Option<&Expr> {
         shape.as_ref()?.names.iter().find_map(|name| self.leaders.get(name))
@@ -110,7 +125,7 @@ fn rules(model: &Model, settings: &Truth) -> Vec<SizeRule> {
     model.size_rules().iter().chain(&settings.size_rules).cloned().chain(of_values).collect()
 }
 
-fn must_be_fixed(name: &str) -> Error {
+pub fn must_be_fixed(name: &str) -> Error {
     Error::input(format!("to generate code for this model, the size `{name}` must be fixed"))
         .help(format!("pass its value, as in `--set {name}=3`"))
         .help("a size can follow the data where vectors occur only as in `dot(b, x)` and `x[1]`")

@@ -21,14 +21,23 @@ pub fn print(plan: &Plan, options: &CodegenOptions) -> Result<String> {
     let printer = Printer { syntax, identifiers, names: Map::default(), knowns: &plan.knowns };
     let mut writer = Writer { plan, printer, lets: vec![], integrands: vec![] };
     writer.name_variables();
-    let systems = plan.optional.iter().filter_map(|pair| pair.1.as_ref());
+    let extras = &plan.extras;
+    let optional = plan.optional().map(|pair| pair.1);
+    let systems = extras.systems.iter().chain(optional.into_iter().flatten());
     let mut model = String::new();
     for system in [&plan.joint].into_iter().chain(systems) {
         model += &writer.system(system)?;
     }
     model += &writer.model().define("MODEL", syntax);
+    if let Some((kind, fields)) = &extras.table {
+        model += &Value::Record(kind, fields.clone()).define(&kind.to_uppercase(), syntax);
+    }
+    for routine in &extras.routines {
+        routine.columns.iter().flatten().for_each(|input| writer.name(input, &input.name()));
+        model += &writer.printer.routine(routine);
+    }
 
-    let sections = sections(syntax.template);
+    let sections = sections(syntax.template, &extras.parts);
     let part = |name: &str| -> String {
         sections.iter().filter(|section| section.0 == name).map(|section| section.1).collect()
     };
@@ -38,9 +47,19 @@ pub fn print(plan: &Plan, options: &CodegenOptions) -> Result<String> {
     Ok(text.trim_end().to_owned() + "\n")
 }
 
-fn sections(template: Template) -> Vec<(&'static str, &'static str)> {
-    let texts = template.iter().flat_map(|file| file.split("@@ "));
-    texts.filter_map(|text| text.split_once('\n')).collect()
+/// The sections whose conditions hold, each with its name.
+fn sections(template: Template, parts: &[&str]) -> Vec<(&'static str, &'static str)> {
+    let holds = |condition: &str| match condition.strip_prefix('!') {
+        Some(part) => !parts.contains(&part),
+        None => parts.contains(&condition),
+    };
+    let section = |text: &'static str| {
+        let (heading, text) = text.split_once('\n')?;
+        let mut words = heading.split(' ');
+        let name = words.next()?;
+        words.all(holds).then_some((name, text))
+    };
+    template.iter().flat_map(|file| file.split("@@ ")).filter_map(section).collect()
 }
 
 /// The functions of a template that `code` needs. Each stands after those that it calls.
@@ -71,6 +90,8 @@ fn origin(plan: &Plan, options: &CodegenOptions) -> String {
     lines.extend((!options.set.is_empty()).then(|| format!("Settings: {}", options.set)));
     lines.push(String::new());
     lines.extend(source.text.trim_end().lines().map(|line| format!("    {line}")));
+    lines.extend((!plan.extras.notes.is_empty()).then(String::new));
+    lines.extend(plan.extras.notes.iter().skip_while(|line| line.is_empty()).cloned());
     lines.iter().map(|line| comment(options.language.syntax(), line)).collect::<String>() + "\n"
 }
 
@@ -178,9 +199,10 @@ impl Writer<'_> {
     }
 
     /// The position of an observed variable, or of an entry of one, among those that are read.
+    /// A column that the template makes comes after them.
     fn position(&self, leaf: &Expr) -> usize {
         let found = self.plan.observed.iter().position(|v| v.expr.symbol() == leaf.symbol());
-        found.unwrap_or_default()
+        found.unwrap_or(self.plan.observed.len())
     }
 
     fn place(&self, place: &Place) -> Value {
@@ -245,9 +267,7 @@ impl Writer<'_> {
             ("reported", Value::list("Report", &plan.model.reports, report)),
             ("convex", Value::Truth(plan.is_convex)),
         ];
-        fields.extend(plan.optional.iter().map(|(name, system)| {
-            (*name, Value::MaybeConstant(system.as_ref().map(|s| s.name.to_uppercase())))
-        }));
+        fields.extend(plan.optional().map(|(name, system)| (name, Value::reference(system))));
         Value::Record("Model", fields)
     }
 }

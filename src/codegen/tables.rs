@@ -1,10 +1,12 @@
 //! The facts that a template reads, and their text as constants of a language.
 
 use super::language::{Syntax, fill};
+use super::system::System;
 
 /// A record or list longer than this takes a line for each item.
 const LONGEST: usize = 80;
 
+#[derive(Clone)]
 pub enum Value {
     Count(usize),
     Number(f64),
@@ -28,6 +30,10 @@ impl Value {
         value: impl FnMut(T) -> Self,
     ) -> Self {
         Self::List(kind, items.into_iter().map(value).collect())
+    }
+
+    pub fn reference(system: &Option<System>) -> Self {
+        Self::MaybeConstant(system.as_ref().map(|system| system.name.to_uppercase()))
     }
 
     /// The definition of a constant that holds this record.
@@ -73,7 +79,7 @@ impl Value {
     }
 }
 
-/// Only names of the model are quoted, and they hold no quotes or backslashes.
+/// Only names and calls of the model are quoted, and they hold no double quotes or backslashes.
 fn quoted(name: &str, syntax: &Syntax) -> String {
     let character = |c: char| match syntax.tables.character {
         Some(pattern) if !c.is_ascii() => fill(pattern, &[&format!("{:08x}", u32::from(c))]),

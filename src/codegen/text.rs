@@ -9,7 +9,7 @@ use crate::expr::{Unary, greek_name};
 
 /// What every generated function may mention, in any language.
 const FRAME_WORDS: &str = "fixed columns out row rows pick minimum maximum pow fabs polygamma \
-    log_normal_cdf mills integrate add_up";
+    log_normal_cdf mills integrate add_up log_density";
 
 /// Hands out distinct identifiers.
 pub struct Identifiers {

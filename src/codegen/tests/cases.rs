@@ -13,6 +13,8 @@ pub struct Case {
     pub options: CodegenOptions,
     pub csv: String,
     pub arguments: Vec<String>,
+    /// Whether the program is handed the standard logistic density.
+    pub has_density: bool,
     /// Part of the JSON, or the status and a part of the message.
     pub expected: Result<Value, (i32, &'static str)>,
     /// Relative to each number.
@@ -20,7 +22,7 @@ pub struct Case {
 }
 
 impl Case {
-    fn new(title: &str, model: &Model, csv: &str) -> Self {
+    pub fn new(title: &str, model: &Model, csv: &str) -> Self {
         let (title, model, csv) = (title.into(), model.clone(), csv.into());
         let options = CodegenOptions { main: true, ..CodegenOptions::default() };
         Self {
@@ -29,13 +31,14 @@ impl Case {
             options,
             csv,
             arguments: vec![],
+            has_density: false,
             expected: Ok(json!({})),
             tolerance: 1e-8,
         }
     }
 
     /// Expects what `fit` does.
-    fn like_fit(mut self, equation: Option<&str>, given: &str) -> Self {
+    pub fn like_fit(mut self, equation: Option<&str>, given: &str) -> Self {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &self.csv).unwrap();
         self.options.equation = equation.map(String::from);
@@ -43,7 +46,8 @@ impl Case {
         self.arguments =
             if given.is_empty() { vec![] } else { vec!["--given".into(), given.into()] };
         let (set, equation) = (self.options.set.clone(), self.options.equation.clone());
-        let options = FitOptions { set, equation, given: given.into(), ..FitOptions::default() };
+        let (given, ties) = (given.into(), self.options.ties);
+        let options = FitOptions { set, equation, given, ties, ..FitOptions::default() };
         self.expected = match self.model.fit(&Data::open(&file).unwrap(), &options) {
             Ok(fit) => {
                 Ok(json!({"n": fit.n, "dropped": fit.dropped, "parameters": fit.parameters}))
@@ -95,7 +99,7 @@ fn library() -> Vec<Case> {
     cases
 }
 
-fn sizes(model: &Model) -> String {
+pub fn sizes(model: &Model) -> String {
     let world = crate::law::World::new(model, None, "", 1).unwrap();
     let each = world.instance.sizes.iter().map(|(name, length)| format!("{name}={length}"));
     each.collect::<Vec<_>>().join(",")

@@ -1,6 +1,8 @@
 //! Generated solvers are compiled, run, and compared with `fit`.
 
 mod cases;
+mod hazard;
+mod learned;
 mod run;
 mod sample;
 
@@ -13,6 +15,8 @@ use cases::Case;
 use run::Programs;
 
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(cases::all);
+static SEMIPARAMETRIC: LazyLock<Vec<Case>> =
+    LazyLock::new(|| [learned::all(), hazard::all()].concat());
 
 /// Where `found` departs from `expected`. An estimate is measured against its standard error too.
 fn difference(expected: &Value, found: &Value, tolerance: f64, floor: f64) -> Option<String> {
@@ -20,7 +24,7 @@ fn difference(expected: &Value, found: &Value, tolerance: f64, floor: f64) -> Op
         (Value::Object(fields), _) => fields.iter().find_map(|(key, value)| {
             // A small p-value magnifies the error of its statistic.
             let floor = match &key[..] {
-                "estimate" | "ci" => fields["std_error"].as_f64()?,
+                "estimate" | "ci" => fields["std_error"].as_f64().unwrap_or(0.0),
                 "p_value" => 10.0,
                 _ => 0.0,
             };
@@ -40,17 +44,19 @@ fn difference(expected: &Value, found: &Value, tolerance: f64, floor: f64) -> Op
     }
 }
 
-fn solvers_agree(language: Language) {
+fn cases_pass(language: Language, cases: &[Case]) {
     let mut sources: Vec<String> = vec![];
     let mut number_of = |case: &Case| {
         let source = case.model.codegen(&CodegenOptions { language, ..case.options.clone() });
         let source = source.unwrap_or_else(|error| panic!("{}: {error}", case.title));
+        let source =
+            if case.has_density { learned::with_density(&source, language) } else { source };
         sources.iter().position(|other| *other == source).unwrap_or_else(|| {
             sources.push(source);
             sources.len() - 1
         })
     };
-    let numbers: Vec<usize> = CASES.iter().map(&mut number_of).collect();
+    let numbers: Vec<usize> = cases.iter().map(&mut number_of).collect();
     let programs = Programs::new(language, &sources, true);
     let fault = |(case, &number): (&Case, &usize)| {
         let fault = match (&case.expected, programs.run(number, &case.csv, &case.arguments)) {
@@ -64,15 +70,18 @@ fn solvers_agree(language: Language) {
         };
         Some(format!("{}: {fault}", case.title))
     };
-    let faults: Vec<String> = CASES.iter().zip(&numbers).filter_map(fault).collect();
+    let faults: Vec<String> = cases.iter().zip(&numbers).filter_map(fault).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
 
+fn solvers_agree(language: Language) {
+    cases_pass(language, &CASES);
     let library = |name| {
         Model::load(name).unwrap().codegen(&CodegenOptions { language, ..Default::default() })
     };
     Programs::new(
         language,
-        &["least_squares", "quartic"].map(|name| library(name).unwrap()),
+        &["least_squares", "quartic", "stein", "cox"].map(|name| library(name).unwrap()),
         false,
     );
 }
@@ -98,6 +107,29 @@ fn python_solvers_agree_with_fit() {
 #[ignore = "needs Rscript"]
 fn r_solvers_agree_with_fit() {
     solvers_agree(Language::R);
+}
+
+#[test]
+fn semiparametric_rust_solvers_agree_with_fit() {
+    cases_pass(Language::Rust, &SEMIPARAMETRIC);
+}
+
+#[test]
+#[ignore = "needs cc"]
+fn semiparametric_c_solvers_agree_with_fit() {
+    cases_pass(Language::C, &SEMIPARAMETRIC);
+}
+
+#[test]
+#[ignore = "needs python3, or PYTHON, with NumPy and SciPy"]
+fn semiparametric_python_solvers_agree_with_fit() {
+    cases_pass(Language::Python, &SEMIPARAMETRIC);
+}
+
+#[test]
+#[ignore = "needs Rscript"]
+fn semiparametric_r_solvers_agree_with_fit() {
+    cases_pass(Language::R, &SEMIPARAMETRIC);
 }
 
 fn generate(source: &str) -> crate::Result<String> {

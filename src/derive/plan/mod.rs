@@ -4,10 +4,14 @@
 //! conditional expectations that it needs, which `derive` evaluates at a truth and `fit` learns.
 
 mod builder;
+pub mod calls;
+mod define;
 mod density;
 mod functional;
 mod latent;
 mod pointwise;
+pub mod proportional;
+pub mod recipe;
 mod restricted;
 
 use super::learned::Learned;

@@ -7,7 +7,6 @@
 
 mod calls;
 mod custom;
-mod define;
 mod given;
 mod identify;
 mod lesson;
@@ -29,7 +28,6 @@ use super::task::Task;
 use super::{Fit, FitOptions, Interval, Vcov, explain, inference, joint};
 use crate::diagnostic::{Error, Result};
 use crate::eval::Summand;
-use crate::expr::{Expr, Role};
 use crate::learn::{CustomLearner, Learner};
 use crate::linalg::Vector;
 use crate::{Data, Model};
@@ -90,9 +88,7 @@ fn plain_equation(task: &Task) -> Result<Option<Fit>> {
     let (model, Some(name)) = (task.instance.model, &task.options.equation) else {
         return Ok(None);
     };
-    let asked = model.reports.iter().chain([model.equation(name)?]);
-    let asked = Expr::concat(asked.map(|item| item.expr.clone()).collect());
-    if asked.has(Role::Function) || asked.has(Role::Nuisance) {
+    if model.asks_for_nuisance(model.equation(name)?) {
         return Ok(None);
     }
     let system = task.compile(Summand::equations(task.graphs.equation.clone(), 0.0.into()))?;

@@ -121,13 +121,7 @@ impl Nuisance {
     /// An unknown with the earlier ones put in.
     fn filled(&mut self, sheet: &mut Sheet, unknown: &Unknown) -> Result<Unknown> {
         let mut filled = unknown.clone();
-        let exprs = match &mut filled.goal {
-            Goal::Slope { slope, value } => [slope].into_iter().chain(value).collect(),
-            Goal::Variance { target } => vec![target],
-            Goal::Representer { weight, functional } => vec![weight, functional],
-            Goal::Score { .. } => vec![],
-        };
-        for expr in exprs.into_iter().chain([&mut filled.name]) {
+        for expr in filled.goal.exprs_mut().into_iter().chain([&mut filled.name]) {
             *expr = self.known.fill(sheet, expr)?;
         }
         Ok(filled)

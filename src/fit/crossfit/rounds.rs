@@ -130,15 +130,10 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     }
     let (influence, columns) =
         (estimator.influence(task)?, if is_wald { vec![] } else { sheet.added() });
-    let wants_rows = task.options.wants_rows();
-    let mut predictions = vec![];
-    for unknown in recipe.unknowns.iter().filter(|_| wants_rows) {
-        for call in unknown.calls_in(&recipe.equations) {
-            let value = nuisance.known.fill(sheet, &call)?;
-            let values = sheet.task.frame.evaluate(&value, &sheet.task.named(&estimator.point))?;
-            predictions.push((super::save::heading(sheet.task, unknown, &call), values));
-        }
-    }
+    let predictions = match task.options.wants_rows() {
+        true => super::save::predictions(sheet, recipe, &mut nuisance.known, &estimator.point)?,
+        false => vec![],
+    };
     let (preliminary, nuisances, overlap) =
         (sheet.point.clone(), nuisance.fits(), nuisance.overlap.clone());
     Ok(Solved { estimator, influence, preliminary, nuisances, overlap, predictions, columns })

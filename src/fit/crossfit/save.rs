@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use super::super::inference::rows::{self, Columns};
 use super::super::task::Task;
-use super::calls::orders;
-use super::recipe::Unknown;
+use super::calls::Known;
+use super::recipe::{Recipe, Unknown};
 use super::rounds::Solved;
+use super::sheet::Sheet;
+use crate::derive::plan::recipe::{anchor_heading, slope_heading};
 use crate::diagnostic::Result;
-use crate::expr::{Expr, Role};
+use crate::expr::{Differentiator, Expr, Role};
 use crate::learn::Folds;
 
 /// A call as the model would write it, with its vectors whole again.
-pub fn heading(task: &Task, unknown: &Unknown, call: &Expr) -> String {
-    if *call == unknown.name {
-        return unknown.label.clone();
-    }
+fn heading(task: &Task, unknown: &Unknown, call: &Expr) -> String {
     let vectors =
         task.instance.model.with_role(Role::Observed).filter(|v| v.expr.shape().is_some());
     let vectors: Vec<(&str, Vec<Expr>)> =
@@ -26,12 +25,39 @@ pub fn heading(task: &Task, unknown: &Unknown, call: &Expr) -> String {
         written.push(whole.map_or_else(|| first.to_string(), |vector| vector.0.into()));
         rest = &rest[whole.map_or(1, |vector| vector.1.len())..];
     }
-    let primes = "'".repeat(orders(call).iter().map(|&order| usize::from(order)).sum());
-    format!(
-        "{}{primes}({})",
-        call.callee().map_or("", |function| &function.name),
-        written.join(", ")
-    )
+    unknown.heading(call, &written)
+}
+
+/// Each call that the equations use with its values at `point`. Those that follow the parameters come
+/// with their derivatives and with that point, from which a generated solver repeats the fit.
+pub fn predictions(
+    sheet: &mut Sheet,
+    recipe: &Recipe,
+    known: &mut Known,
+    point: &[f64],
+) -> Result<Vec<(String, Vec<f64>)>> {
+    let (named, mut columns, mut slopes) = (sheet.task.named(point), vec![], vec![]);
+    let working = sheet.task.basis.matrix(point.len()).try_inverse();
+    let working = working.expect("a basis is triangular, with ones on its diagonal");
+    for unknown in &recipe.unknowns {
+        for call in unknown.calls_in(&recipe.equations) {
+            let (value, task) = (known.fill(sheet, &call)?, &*sheet.task);
+            let name = heading(task, unknown, &call);
+            let each = task.parameters().iter().zip(working.column_iter());
+            for (parameter, rates) in each.filter(|_| unknown.follows(&call)) {
+                let steps = task.parameters().iter().cloned().zip(rates.iter().map(|&x| x.into()));
+                let slope = Differentiator::along(steps).of(&value);
+                slopes
+                    .push((slope_heading(&name, parameter), task.frame.evaluate(&slope, &named)?));
+            }
+            columns.push((name, task.frame.evaluate(&value, &named)?));
+        }
+    }
+    if !slopes.is_empty() {
+        let values = sheet.task.parameters().iter().zip(sheet.task.declared(point));
+        slopes.extend(values.map(|(own, x)| (anchor_heading(own), vec![x; sheet.rows()])));
+    }
+    Ok([columns, slopes].concat())
 }
 
 /// None, unless they were asked for.

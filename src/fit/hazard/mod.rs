@@ -13,6 +13,7 @@ mod submodel;
 use super::basis::{Basis, Design};
 use super::task::Task;
 use super::{Fit, FitOptions, inference, joint};
+pub use crate::derive::plan::proportional::has_unknown_hazard as applies;
 use crate::diagnostic::{Error, Result};
 use crate::expr::{Expr, Role};
 use crate::{Data, Model};
@@ -29,11 +30,6 @@ pub enum Ties {
     Efron,
     /// Each tied event meets the whole risk set
     Breslow,
-}
-
-pub fn applies(model: &Model) -> bool {
-    model.factors.iter().any(|factor| Clock::of(factor).is_some())
-        && model.with_role(Role::Function).next().is_some()
 }
 
 pub fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fit> {

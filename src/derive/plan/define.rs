@@ -1,16 +1,17 @@
 //! A model's statements and a plan's names in; the loss that defines each unknown out.
 
-use super::recipe::{Goal, Link, Lowering, Unknown, score_of};
+use super::calls::score_of;
+use super::recipe::{Goal, Link, Lowering, Unknown};
 use crate::derive::{Learned, Loss, calls_of, is_function_of, only_call};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, PieceKind, Real, Role, Unary};
 use crate::model::{Form, Kind, Model, Variable};
 
 /// The declared functions that some statement defines, each after those that its statement uses.
-pub fn declared(lowering: &Lowering) -> Result<Vec<Unknown>> {
-    let model = lowering.task.instance.model;
+pub fn declared(lowering: &impl Lowering) -> Result<Vec<Unknown>> {
+    let model = lowering.instance().model;
     let mut open: Vec<&Variable> =
-        model.with_role(Role::Function).filter(|f| !lowering.given.has(&f.name)).collect();
+        model.with_role(Role::Function).filter(|f| !lowering.is_given(&f.name)).collect();
     let mut found = vec![];
     while let Some(position) = (0..open.len()).find_map(|position| {
         let unknown = define(lowering, open[position], &open).transpose()?;
@@ -22,8 +23,12 @@ pub fn declared(lowering: &Lowering) -> Result<Vec<Unknown>> {
     found.into_iter().collect()
 }
 
-fn define(lowering: &Lowering, function: &Variable, open: &[&Variable]) -> Result<Option<Unknown>> {
-    let model = lowering.task.instance.model;
+fn define(
+    lowering: &impl Lowering,
+    function: &Variable,
+    open: &[&Variable],
+) -> Result<Option<Unknown>> {
+    let model = lowering.instance().model;
     let is_alone = |expr: &Expr| {
         open.iter().all(|f| expr.contains_call(&f.name) == (f.name == function.name))
             && !expr.has(Role::Latent)
@@ -82,7 +87,7 @@ fn define(lowering: &Lowering, function: &Variable, open: &[&Variable]) -> Resul
 }
 
 /// A function or a constant that a plan names after `earlier`.
-pub fn named(lowering: &Lowering, item: &Learned, earlier: &[Learned]) -> Result<Unknown> {
+pub fn named(lowering: &impl Lowering, item: &Learned, earlier: &[Learned]) -> Result<Unknown> {
     let (name, weight) = (lowering.scalar(&item.name)?, lowering.scalar(&item.weight)?);
     let is_constant = name.callee().is_none();
     let given = item.name.args().iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
