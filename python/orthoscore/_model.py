@@ -184,6 +184,7 @@ class Model:
         lang: Literal["rust", "c", "python", "r"],
         *,
         equation: str | None = None,
+        ties: Literal["efron", "breslow"] | None = None,
         main: bool = False,
         output: Path | None = None,
         set: Values | None = None,
@@ -195,6 +196,7 @@ class Model:
         Args:
             lang: The language of the solver.
             equation: The equation to solve instead of the efficient score.
+            ties: How a partial likelihood treats events at the same time.
             main: Make it a program too, which reads a CSV file and prints JSON.
             output: Also write the source to this file.
         """

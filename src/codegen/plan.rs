@@ -321,7 +321,7 @@ fn membership(value: &Expr, set: &Set) -> Expr {
 }
 
 /// A density that is improper at the starting values may be proper at the estimate.
-fn require_constant_mass(instance: &Instance) -> Result<()> {
+pub fn require_constant_mass(instance: &Instance) -> Result<()> {
     let start =
         |p: &crate::model::Parameter| p.value.unwrap_or(typical(Range::closed(p.low, p.high)));
     let starts: Vec<f64> = instance.parameters.iter().map(start).collect();

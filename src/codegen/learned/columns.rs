@@ -70,6 +70,10 @@ impl Columns {
         Self { leaves: vec![], declared: declared.collect(), parameters }
     }
 
+    pub fn has_fixed_sizes(&self) -> bool {
+        self.parameters.is_ok()
+    }
+
     fn leaf(&mut self, name: String, range: Range, set: Option<Set>) -> Expr {
         if let Some((leaf, _)) = self.leaves.iter().find(|own| own.0.name() == name) {
             return leaf.clone();

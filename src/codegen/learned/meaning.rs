@@ -55,6 +55,8 @@ impl Mean {
     }
 
     fn new(target: Expr, weight: Expr, name: &Expr) -> Self {
+        // A restriction holds with either sign.
+        let weight = if weight.range().high <= 0.0 { -weight } else { weight };
         Self {
             target,
             weight: if is_function_of(&weight, name.args()) { 1.0.into() } else { weight },

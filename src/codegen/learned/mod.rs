@@ -10,7 +10,7 @@ mod meaning;
 mod recipes;
 
 use super::CodegenOptions;
-use super::plan::{Extras, Lowering, Plan};
+use super::plan::{Extras, Lowering, Plan, require_constant_mass};
 use super::sizes::Lengths;
 use super::system::{System, terms_of};
 use super::tables::Value;
@@ -18,7 +18,7 @@ use super::vectors::Block;
 use crate::derive::plan::recipe::{Goal, Recipe, Unknown};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Range, Role, Set};
-use crate::model::{Kind, Model, Variable};
+use crate::model::{Instance, Kind, Model, Variable};
 pub use columns::CALLBACK;
 use columns::{Columns, Density, Lowered};
 
@@ -42,12 +42,14 @@ impl Learned {
         let lengths = Lengths::new(model, &settings)?;
         let (recipe, weighted) =
             recipes::find(model, &settings, &lengths, options.equation.as_deref())?;
+        require_constant_mass(&Instance::new(model, &[&settings], lengths.sizes.clone())?)?;
         let mut columns = Columns::new(model, &lengths);
         let plain = columns.lower(&recipe, Density::Callback)?;
         let score = recipe.unknowns.iter().find(|own| matches!(own.goal, Goal::Score { .. }));
         let keyed = match (&weighted, score) {
             (Some(own), _) => own.variance().map(|at| (own, &own.unknowns[at])),
-            (None, score) => score.map(|score| (&recipe, score)),
+            // The columns of a density are named after each parameter, so they need its size.
+            (None, score) => score.filter(|_| columns.has_fixed_sizes()).map(|own| (&recipe, own)),
         };
         let mut lower = |(recipe, key): (_, &Unknown)| {
             columns.lower(recipe, Density::Column).map(|lowered| (key.label.clone(), lowered))

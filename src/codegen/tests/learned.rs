@@ -27,7 +27,7 @@ fn on_saved(mut case: Case, equation: Option<&str>, given: &str) -> Case {
     let is_plain = case.model.equations.iter().any(|own| {
         Some(&own.name) == options.equation.as_ref() && !case.model.asks_for_nuisance(own)
     });
-    options.cross_fit.save = (!is_plain).then(|| saved.clone());
+    options.save = (!is_plain).then(|| saved.clone());
     let fit = case.model.fit(&Data::open(&data).unwrap(), &options);
     let fit = fit.unwrap_or_else(|error| panic!("{}: {error}", case.title));
     if let Ok(saved) = std::fs::read_to_string(saved) {
@@ -38,7 +38,7 @@ fn on_saved(mut case: Case, equation: Option<&str>, given: &str) -> Case {
 }
 
 /// The score and each equation that does not jump.
-fn variants(case: Case) -> Vec<Case> {
+fn variants(mut case: Case) -> Vec<Case> {
     let has_density = case
         .model
         .variables
@@ -49,6 +49,7 @@ fn variants(case: Case) -> Vec<Case> {
         let given = case.clone().like_fit(None, "f=logistic(0,1)");
         assert!(given.expected.is_ok());
         cases.push(Case { has_density, arguments: vec![], ..given });
+        case.options.set = sizes(&case.model);
     }
     let smooth =
         case.model.equations.iter().filter(|own| !crate::derive::has_moving_jumps(&own.expr));
