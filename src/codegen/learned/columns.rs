@@ -8,7 +8,7 @@ use crate::derive::plan::recipe::{
 };
 use crate::diagnostic::{Error, Result};
 use crate::expr::{Expander, Expr, Op, Range, Rewriter, Role, Set, Shape, Symbol, nodes};
-use crate::model::{Kind, Model};
+use crate::model::{Instance, Kind, Model};
 
 /// The templates' function for a derivative of the log of an unknown density.
 pub const CALLBACK: &str = "log_density";
@@ -27,6 +27,7 @@ pub struct Columns {
     declared: Vec<(String, Option<Set>)>,
     /// The entries of the parameters, unless they follow the data.
     parameters: Result<Vec<Expr>>,
+    knowns: Vec<(Expr, f64)>,
 }
 
 /// One call of an unknown function.
@@ -61,13 +62,19 @@ fn callback(argument: &Expr, order: u8) -> Expr {
 }
 
 impl Columns {
-    pub fn new(model: &Model, lengths: &Lengths) -> Self {
+    pub fn new(instance: &Instance, lengths: &Lengths) -> Self {
+        let model = instance.model;
         let shapes: Vec<&Shape> = model.parameters().map(|own| own.expr.shape()).collect();
         let fixed = shapes.into_iter().try_for_each(|shape| lengths.require_fixed(shape));
         let all = Expr::concat(model.parameters().map(|own| own.expr.clone()).collect());
         let parameters = fixed.map(|()| Expander::new(&lengths.sizes).entries(&all).to_vec());
         let declared = model.with_role(Role::Function).map(|f| (f.name.clone(), f.set.clone()));
-        Self { leaves: vec![], declared: declared.collect(), parameters }
+        Self {
+            leaves: vec![],
+            declared: declared.collect(),
+            parameters,
+            knowns: instance.knowns.clone(),
+        }
     }
 
     pub fn has_fixed_sizes(&self) -> bool {
@@ -171,7 +178,11 @@ impl Columns {
         place: usize,
         call: Expr,
     ) -> Result<()> {
-        let arguments: Vec<String> = call.args().iter().map(Expr::to_string).collect();
+        // Like `fit`, it names a column with the known values put in.
+        let mut knowns =
+            Rewriter::replacing(self.knowns.iter().map(|(k, v)| (k.clone(), (*v).into())));
+        let written = |argument: &Expr| knowns.substitute(argument).stable().to_string();
+        let arguments: Vec<String> = call.args().iter().map(written).collect();
         let heading = unknown.heading(&call, &arguments);
         if call.has(Role::Local) || call.has(Role::Latent) {
             return Err(Error::refusal(format!(

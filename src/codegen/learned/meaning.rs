@@ -4,7 +4,7 @@ use super::columns::Lowered;
 use crate::algebra::Algebra;
 use crate::derive::is_function_of;
 use crate::derive::plan::recipe::{Goal, Recipe, Unknown, has_finite_parameters};
-use crate::expr::{Binary, Expr, Op};
+use crate::expr::{Binary, Expr, Op, Unary};
 
 /// The mean of `target` given the arguments of an unknown, weighted by `weight`.
 pub struct Mean {
@@ -84,7 +84,17 @@ fn definition(unknown: &Unknown) -> String {
         (_, Goal::Slope { value: Some(loss), .. }) => {
             format!("{label} minimises E[{}]", loss.stable())
         }
-        (_, Goal::Slope { slope, .. }) => format!("{label} solves E[{slope}{given}] = 0"),
+        (_, Goal::Slope { slope, .. }) => {
+            let is_sign = |own: &Expr| {
+                own.as_unary(Unary::Sign)
+                    .is_some_and(|x| x.range().low >= 0.0 || x.range().high <= 0.0)
+            };
+            let slope = match slope.as_binary(Binary::Mul) {
+                Some((sign, residual)) if is_sign(sign) => residual,
+                _ => slope,
+            };
+            format!("{label} solves E[{slope}{given}] = 0")
+        }
         (_, Goal::Representer { weight, functional }) => {
             format!("{label} minimises E[{}]", weight * name.pow(2.0) / 2.0 - functional)
         }

@@ -42,8 +42,9 @@ impl Learned {
         let lengths = Lengths::new(model, &settings)?;
         let (recipe, weighted) =
             recipes::find(model, &settings, &lengths, options.equation.as_deref())?;
-        require_constant_mass(&Instance::new(model, &[&settings], lengths.sizes.clone())?)?;
-        let mut columns = Columns::new(model, &lengths);
+        let instance = Instance::new(model, &[&settings], lengths.sizes.clone())?;
+        require_constant_mass(&instance)?;
+        let mut columns = Columns::new(&instance, &lengths);
         let plain = columns.lower(&recipe, Density::Callback)?;
         let score = recipe.unknowns.iter().find(|own| matches!(own.goal, Goal::Score { .. }));
         let keyed = match (&weighted, score) {

@@ -119,6 +119,17 @@ fn by_hand() -> Vec<Case> {
         ),
         case("stein", "y\n1\n2\n4\n", Err((2, "set_density"))),
     ];
+    // The hazard of the normal law at 40, by its asymptotic series.
+    let hazard =
+        40.0 + 1.0 / 40.0 - 2.0 / 40f64.powi(3) + 10.0 / 40f64.powi(5) - 74.0 / 40f64.powi(7);
+    let probit =
+        "observe y, d, x\ntarget theta\nnuisance g(x)\ny ~ bernoulli(normal_cdf(theta*d + g(x)))";
+    let rows = "y,d,g(x),dbar(x)\n1,1,-41,0\n0,-1,41,0\n";
+    cases.push(Case {
+        arguments: vec!["--at".into(), "theta=1".into()],
+        expected: Ok(json!({"mean": [-hazard], "derivative": [[hazard * (hazard - 40.0)]]})),
+        ..Case::new("probit rows with index -40 and 40", &Model::parse(probit).unwrap(), rows)
+    });
     // The conditional score has a second root, with a slope of the other sign.
     let model = Model::load("errors_in_variables").unwrap();
     let far = Case::new("a start at the spurious root", &model, &sample(&model)).like_fit(None, "");
