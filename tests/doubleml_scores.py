@@ -1,5 +1,6 @@
 """Compares generated scores with DoubleML's own, on the same folds. The argument is `orthoscore`."""
 
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -32,10 +33,11 @@ def generated(model):
         if "\n" in model:
             (Path(folder) / "model.score").write_text(model)
             model = str(Path(folder) / "model.score")
-        command = [sys.argv[1], "codegen", model, "--lang", "python"]
-        names = {"__name__": "solver"}
-        exec(subprocess.run(command, check=True, capture_output=True).stdout, names)
-    return names
+        solver = str(Path(folder) / "solver.py")
+        subprocess.run(
+            [sys.argv[1], "codegen", model, "--lang", "python", "-o", solver], check=True
+        )
+        return runpy.run_path(solver)
 
 
 def main():
@@ -58,7 +60,8 @@ def main():
         score = generated(model)["doubleml_plr_score" if kind is plr else "doubleml_irm_score"]
         theirs = kind(data, *learners, score=builtin).fit()
         ours = kind(data, *learners, score=score).set_sample_splitting(theirs.smpls).fit()
-        np.testing.assert_allclose([ours.coef, ours.se], [theirs.coef, theirs.se], 1e-9, 0, True, model)
+        found, wanted = [ours.coef, ours.se], [theirs.coef, theirs.se]
+        np.testing.assert_allclose(found, wanted, rtol=1e-9, err_msg=model)
     for model in ["partially_linear_iv", "partially_linear_logistic", "average_derivative"]:
         assert not any(name.startswith("doubleml") for name in generated(model)), model
 
