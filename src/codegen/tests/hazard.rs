@@ -76,7 +76,7 @@ fn like_r() -> Vec<Case> {
 }
 
 fn like_fit() -> Vec<Case> {
-    let two = with_covariates(|row| row[..2].to_vec());
+    let two = with_covariates(|row| vec![row[0] + 1.0, row[1]]);
     let curved = "target excess in (-1/3, inf); report ratio = exp(b[1]); nuisance h(time); \
         hazard(time, event | x, dose) = h(time)*exp(dot(b, x))*(1 + excess*dose)";
     let crossed = "let high = dose > 1; nuisance h(time, centre, high); \

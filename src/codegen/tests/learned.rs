@@ -75,7 +75,12 @@ pub fn all() -> Vec<Case> {
         let (title, model) = (text.lines().next().unwrap(), Model::parse(text).unwrap());
         let mut case = Case::new(title, &model, &sample(&model));
         case.options.set = title.split_once("--set ").map_or("", |parts| parts.1).into();
-        cases.extend(model.has_name("eta").then(|| on_saved(case.clone(), None, "eta=0.45")));
+        if model.has_name("eta") {
+            // The solver reads the column of the given nuisance's score, but must not use it.
+            let cell = |k: usize| if k == 0 { "wbar(x)".into() } else { k.to_string() };
+            let lines = case.csv.lines().enumerate().map(|(k, own)| format!("{own},{}\n", cell(k)));
+            cases.push(on_saved(Case { csv: lines.collect(), ..case.clone() }, None, "eta=0.45"));
+        }
         cases.extend(variants(case));
     }
     let weighted = cases.iter().filter(|case| case.csv.lines().next().unwrap().contains("\"v("));
