@@ -36,7 +36,7 @@ enum Command {
     /// Check that estimating equations are unbiased and Neyman orthogonal
     Check(Reported<derive::Arguments>),
     /// Estimate the parameters from data
-    Fit(Reported<fit::Arguments>),
+    Fit(Box<Reported<fit::Arguments>>),
     /// Generate a standalone solver in Rust, C, Python or R
     Codegen(codegen::Arguments),
     /// Draw a sample from a truth, as CSV
@@ -136,8 +136,8 @@ fn dispatch(command: Command, common: &mut Common, words: &[OsString]) -> Result
     let page = match &command {
         Command::Derive(Reported { report, .. })
         | Command::Check(Reported { report, .. })
-        | Command::Fit(Reported { report, .. })
         | Command::Study(Reported { report, .. }) => report.as_deref(),
+        Command::Fit(arguments) => arguments.report.as_deref(),
         _ => None,
     };
     common.report = page.map(|path| Destination::new(path, words)).transpose()?;

@@ -46,6 +46,24 @@ fn the_bias_is_that_of_the_root_itself() {
 }
 
 #[test]
+fn an_equation_with_no_expectation_has_no_curve() {
+    let page =
+        checked("observe y; target a = 0; nuisance s = 1; y ~ cauchy(a, s); equation mean = y - a");
+    assert!(page.texts("p").contains(&"There is no curve for mean.".into()));
+}
+
+#[test]
+fn a_wrong_hazard_biases_the_raw_score_by_its_ratio() {
+    let panel = checked(
+        "observe time in (0, inf), event in {0, 1}, x; target b = 0.5; nuisance rate = 2 in (0, inf)
+        hazard(time, event | x) = rate*exp(b*x)
+        truth {; x ~ bernoulli(0.5); censoring ~ uniform(0, 2); }",
+    )
+    .panel("rate is wrong");
+    panel.assert_line("raw score", |error| (2.0 / (2.0 + error)).ln());
+}
+
+#[test]
 fn errors_multiply_in_an_orthogonal_equation() {
     let page = checked(
         "observe y, z; target c; nuisance a, b; E[y - a] = 0; E[z - b] = 0; E[(y - a)*(z - b) - c] = 0

@@ -61,6 +61,25 @@ fn a_fit_draws_its_interval_and_what_it_learned_within_a_bounded_size() {
 }
 
 #[test]
+fn a_set_in_two_unbounded_pieces_is_drawn_with_its_gap() {
+    let wave = |rate: f64| (0..60).map(move |k| (f64::from(k * k) * rate + 1.0).sin());
+    let z: Vec<f64> = wave(0.37).collect();
+    let d: Vec<f64> = wave(1.91).zip(&z).map(|(noise, z)| noise + 0.05 * z).collect();
+    let y: Vec<f64> = d.iter().zip(&z).map(|(d, z)| d + z).collect();
+    let data = Data::from_columns([("y", y.into()), ("d", d.into()), ("z", z.into())]).unwrap();
+    let model = model("observe y, d, z; target b; E[z*(y - b*d)] = 0");
+    let mut options = FitOptions::default();
+    options.inference.interval = orthoscore::Interval::Score;
+    let fit = model.fit(&data, &options).unwrap();
+    let (set, page) = (fit.parameters[0].set.clone().unwrap(), Page::from(fit.report(&model)));
+    let panel = page.panel("Targets");
+    let drawn = panel.paths(|node| node.attribute("stroke-width") == Some("2.6"));
+    let pixel = panel.axis("x")(1.0) - panel.axis("x")(0.0);
+    assert!((drawn[0][1].0 - set[0][1]).abs() < pixel && (drawn[1][0].0 - set[1][0]).abs() < pixel);
+    assert!(page.texts("figcaption")[0].contains("no end"));
+}
+
+#[test]
 fn two_hundred_coefficients_are_all_drawn() {
     let columns = (0..=200_u32).map(|j| {
         let name = if j == 0 { "y".into() } else { format!("x{j}") };

@@ -6,7 +6,7 @@ use super::Candidate;
 use super::mistake::{Mistake, coarse_goal};
 use crate::derive::{Efficient, System};
 use crate::diagnostic::Result;
-use crate::expr::{Expr, nodes};
+use crate::expr::{Expr, Landmark, LandmarkKind, landmarks, nodes};
 use crate::law::{Basis, Goal, Quantity, Sample, settle};
 use crate::linalg::{Matrix, Vector};
 
@@ -17,8 +17,14 @@ const SETTLED: f64 = 3e-5;
 const ROUGHEST: f64 = 0.02;
 /// Nor is one that has run this far.
 const FARTHEST: f64 = 20.0;
+/// Errors are measured against this, so that `settle` does not turn to sampling to improve on one
+/// that no picture could show.
+const SCALE: f64 = 100.0;
 
 const MOST_STEPS: usize = 12;
+
+/// A vector in those units, and a bound on its error.
+type Rough = (Vector, f64);
 
 /// An equation with what is known of it at the truth.
 pub struct Solver<'a> {
@@ -52,7 +58,7 @@ struct Search {
 }
 
 impl<'a> Solver<'a> {
-    /// There is none if the equation does not determine the targets.
+    /// There is none if the equation has no expectation, or does not determine the targets.
     pub fn new(
         system: &'a System<'a>,
         efficient: &Efficient,
@@ -73,7 +79,8 @@ impl<'a> Solver<'a> {
                 Ok((all.swap_remove(0), quantities))
             };
             let settled = settle(&system.rule(components).ok()?, &goal, &survey).ok()?;
-            let profile = settled.result;
+            let profile = Some(settled.result)
+                .filter(|own| own.mean.iter().all(|mean| mean.value.is_finite()))?;
             let seen = |(own, error): (Quantity, f64)| {
                 if own.value.abs() > 1e-6 * own.scale + 2.0 * error { own.value.abs() } else { 0.0 }
             };
@@ -98,34 +105,61 @@ impl<'a> Solver<'a> {
 
     /// The shift of the root under each mistake, where it could be found.
     pub fn shifts(&self, mistakes: &[Mistake]) -> Vec<Option<Shift>> {
+        let is_moving_edge = |mark: &Landmark| {
+            mark.kind == LandmarkKind::Edge
+                && mark.switch.is_random()
+                && mark.switch.has_parameters()
+        };
+        let found = if landmarks(&self.candidate.averaged).iter().any(is_moving_edge) {
+            // The rows must follow the edges, so each step needs new ones.
+            self.search(mistakes, &|exprs| self.settled(exprs, &|sample| self.steps(sample, exprs)))
+        } else {
+            let origin = Vector::zeros(self.units.len());
+            let first: Vec<Expr> = mistakes.iter().flat_map(|own| self.at(own, &origin)).collect();
+            let roots = |sample: &Sample| {
+                let exact = |exprs: &[Expr]| {
+                    Ok(self.steps(sample, exprs)?.into_iter().map(|step| (step, 0.0)).collect())
+                };
+                Ok(self.search(mistakes, &exact).into_iter().map(|root| root.0).collect())
+            };
+            self.settled(&first, &roots).unwrap_or_default()
+        };
+        let shift = |index: usize| {
+            let (place, error) =
+                found.get(index).filter(|own| own.1 < ROUGHEST && self.allows(&own.0))?;
+            Some(Shift { values: place.component_mul(&self.units).data.into(), error: *error })
+        };
+        (0..mistakes.len()).map(shift).collect()
+    }
+
+    /// Each root, or NaN. `residuals` gives Newton's step from each run of components.
+    fn search(
+        &self,
+        mistakes: &[Mistake],
+        residuals: &dyn Fn(&[Expr]) -> Result<Vec<Rough>>,
+    ) -> Vec<Rough> {
         let count = self.units.len();
         let start = |index: usize| {
             let inverse = Matrix::identity(count, count);
             (index, Search { place: Vector::zeros(count), inverse, last: None })
         };
         let mut open: Vec<(usize, Search)> = (0..mistakes.len()).map(start).collect();
-        let mut shifts: Vec<Option<Shift>> = mistakes.iter().map(|_| None).collect();
+        let mut roots = vec![(Vector::repeat(count, f64::NAN), 0.0); mistakes.len()];
         for _ in 0..MOST_STEPS {
             let at = |(index, search): &(usize, Search)| self.at(&mistakes[*index], &search.place);
-            let Some(Ok(residuals)) = (!open.is_empty())
-                .then(|| self.residuals(&open.iter().flat_map(at).collect::<Vec<_>>()))
-            else {
-                break;
-            };
+            let exprs: Vec<Expr> = open.iter().flat_map(at).collect();
+            let Some(Ok(residuals)) = (!open.is_empty()).then(|| residuals(&exprs)) else { break };
             let mut residuals = residuals.into_iter();
             open.retain_mut(|(index, search)| {
                 let Some((residual, error)) = residuals.next() else { return false };
-                let length = search.advance(residual);
-                let is_sound = error < ROUGHEST && self.allows(&search.place);
-                let is_done = length <= SETTLED.max(error / 4.0);
-                shifts[*index] = (is_sound && is_done).then(|| Shift {
-                    values: search.place.component_mul(&self.units).data.into(),
-                    error: error * search.inverse.amax(),
-                });
-                is_sound && !is_done
+                let is_done = search.advance(residual) <= SETTLED.max(error / 4.0);
+                if is_done {
+                    roots[*index] = (search.place.clone(), error * search.inverse.amax());
+                }
+                !is_done && error < ROUGHEST && self.allows(&search.place)
             });
         }
-        shifts
+        roots
     }
 
     fn value(&self, place: &Vector, target: usize) -> f64 {
@@ -147,25 +181,32 @@ impl<'a> Solver<'a> {
         wrong.map(|(wrong, right)| if self.is_unbiased { wrong - right } else { wrong }).collect()
     }
 
-    /// Newton's step from each run of components, and its error.
-    fn residuals(&self, exprs: &[Expr]) -> Result<Vec<(Vector, f64)>> {
-        let count = self.units.len();
+    fn steps(&self, sample: &Sample, exprs: &[Expr]) -> Result<Vec<Vector>> {
+        let (count, sums) = (self.units.len(), sample.sums(exprs, &[])?);
+        let mean = |k: usize| if sums.size[k].is_finite() { sums.mean[k] } else { f64::NAN };
+        let step = |run: usize| &self.newton * Vector::from_fn(count, |i, _| mean(run * count + i));
+        Ok((0..exprs.len() / count).map(step).collect())
+    }
+
+    /// What `compute` gives on rows that suit `exprs`, and are fine enough.
+    fn settled(
+        &self,
+        exprs: &[Expr],
+        compute: &dyn Fn(&Sample) -> Result<Vec<Vector>>,
+    ) -> Result<Vec<Rough>> {
         let evaluate = |sample: &Sample| {
-            let sums = sample.sums(exprs, &[])?;
-            let mean = |k: usize| if sums.size[k].is_finite() { sums.mean[k] } else { f64::NAN };
-            let steps: Vec<Vector> = (0..exprs.len() / count)
-                .map(|run| &self.newton * Vector::from_fn(count, |i, _| mean(run * count + i)))
-                .collect();
-            let quantities = steps.iter().flatten().map(|&value| Quantity { value, scale: 1.0 });
+            let vectors = compute(sample)?;
+            let quantities =
+                vectors.iter().flatten().map(|&value| Quantity { value, scale: SCALE });
             let quantities = quantities.collect();
-            Ok((steps, quantities))
+            Ok((vectors, quantities))
         };
         let repeats = if exprs.iter().any(Expr::has_row_integrals) { 10.0 } else { 1.0 };
-        let costs =
-            self.goal.costs.map(|_| 1.0 + repeats * nodes(exprs, |_| true).len() as f64 / 200.0);
-        let goal = Goal { tolerance: SETTLED, costs, ..self.goal.clone() };
+        let cost = 1.0 + repeats * nodes(exprs, |_| true).len() as f64 / 200.0;
+        let (tolerance, costs) = (3.0 * SETTLED / SCALE, self.goal.costs.map(|_| cost));
+        let goal = Goal { tolerance, costs, ..self.goal.clone() };
         let settled = settle(&self.system.rule(exprs)?, &goal, &evaluate)?;
-        let errors = settled.errors.chunks(count).map(|own| own.iter().sum());
+        let errors = settled.errors.chunks(self.units.len()).map(|own| own.iter().sum());
         Ok(settled.result.into_iter().zip(errors).collect())
     }
 }

@@ -9,7 +9,7 @@ const BAND: &str = "#c4dff0";
 const ROWS_IN_A_PANEL: usize = 25;
 const MOST_ROWS: usize = 200;
 /// Rows share an axis only if it is at most this many of their usual intervals long.
-const LONGEST_AXIS: f64 = 40.0;
+const LONGEST_AXIS: f64 = 80.0;
 
 pub fn title(role: EstimateRole) -> &'static str {
     match role {

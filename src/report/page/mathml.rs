@@ -71,8 +71,13 @@ fn with_fixed_brackets(latex: &str) -> String {
             r"\left" => {
                 let is_long = group.len() > LONGEST_BRACKETED && !has_power;
                 let is_tall = [r"\frac", r"\int", r"\sum"].iter().any(|own| group.contains(own));
-                let is_usual = rest.starts_with(['(', '[']) && !group.contains(r"\begin");
-                let [left, middle, right, end] = match (is_usual, is_tall, is_long) {
+                let (is_usual, has_cases) =
+                    (rest.starts_with(['(', '[']), group.contains(r"\begin"));
+                let has_terms = group.matches(r"\begin").count() > 1;
+                let [left, middle, right, end] = match (is_usual && !has_cases, is_tall, is_long) {
+                    (false, _, true) if is_usual && has_terms => {
+                        [r"\Biggl", r"\Bigg", r"\Biggr", ""]
+                    }
                     (true, false, false) => ["{", "", "", "}"],
                     (true, false, true) => [r"\bigl", r"\big", r"\bigr", ""],
                     (true, true, true) => [r"\biggl", r"\bigg", r"\biggr", ""],
@@ -88,6 +93,7 @@ fn with_fixed_brackets(latex: &str) -> String {
                 fixed.extend([right, bracket, end]);
                 rest = &rest[bracket.len()..];
             }
+            r"\!" => {}
             _ => fixed += next,
         }
     }

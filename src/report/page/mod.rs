@@ -150,7 +150,12 @@ impl Report {
                 false if is_header => format!("<th>{}</th>", escaped(text)),
                 false => format!("<td>{}</td>", escaped(text).replace('-', "−")),
             };
-            format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
+            let blank = String::new();
+            let blanks = std::iter::repeat_n(&blank, rows[0].len().saturating_sub(cells.len()));
+            format!(
+                "<tr>{}</tr>\n",
+                cells.iter().chain(blanks).enumerate().map(cell).collect::<String>()
+            )
         };
         let Some((header, lines)) = rows.split_first() else { return };
         let dense = if header.len() > 7 { " dense" } else { "" };

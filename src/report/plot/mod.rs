@@ -175,6 +175,7 @@ impl Chart {
     /// The head of an arrow, at a point whose x is infinite.
     pub fn arrow(&mut self, point: (f64, f64), colour: &str) {
         let ([x, y], length) = (self.place(point), 8_f64.copysign(point.0));
+        let x = tenths(x - length / 2.0);
         _ = writeln!(
             self.layers[1],
             r#"<path d="M{x} {y}v-5l{length} 5L{x} {}Z" fill="{colour}"/>"#,
