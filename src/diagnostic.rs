@@ -57,11 +57,14 @@ pub struct Error {
     message: String,
     labels: Vec<(Span, String)>,
     help: Vec<String>,
+    /// The parameters that run off to infinity, if that is the cause.
+    pub(crate) runaways: Box<[String]>,
 }
 
 impl Error {
     pub(crate) fn input(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Input, message: message.into(), labels: vec![], help: vec![] }
+        let (labels, help, runaways) = Default::default();
+        Self { kind: ErrorKind::Input, message: message.into(), labels, help, runaways }
     }
 
     pub(crate) fn refusal(message: impl Into<String>) -> Self {

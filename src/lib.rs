@@ -21,8 +21,10 @@ mod fit;
 mod integrate;
 mod law;
 mod learn;
+mod limits;
 mod linalg;
 mod model;
+mod progress;
 #[cfg(feature = "python")]
 mod python;
 mod report;

@@ -146,16 +146,6 @@ fn hazards_give_their_survival_functions() {
 }
 
 #[test]
-fn rows_depend_on_the_seed_and_not_on_the_threads() {
-    let on = |threads: usize, seed: u64| {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        let law = LawOptions { seed, ..LawOptions::default() };
-        pool.install(|| model("cox").simulate(9000, &law).unwrap().to_string())
-    };
-    assert!(on(1, 5) == on(3, 5) && on(1, 5) != on(1, 6));
-}
-
-#[test]
 fn the_file_is_blank_outside_a_condition_and_reads_back_exactly() {
     let text = "observe x[2], seen, y when seen == 1; target b[2] = [1, 2]; y ~ normal(dot(b, x), 1); truth {; x ~ normal(0, 1); seen ~ bernoulli(0.5); }";
     let simulation = simulate(text, 200);

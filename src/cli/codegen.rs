@@ -49,7 +49,9 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let Arguments { model, lang: language, equation, ties, main, output } = arguments;
     let start = Instant::now();
     let options = CodegenOptions { language, equation, ties, main, set: common.settings() };
-    let source = common.model(model)?.codegen(&options)?;
+    let model = common.model(model)?;
+    output.iter().try_for_each(|path| crate::data::spare_inputs(path, &[&model.file]))?;
+    let source = model.codegen(&options)?;
     let timing = Timing::since(start, 0.0);
     let is_saved = output.is_some();
     let shown = common.show(Generated { language, source: source.clone(), timing, is_saved })?;

@@ -12,6 +12,9 @@ pub struct Arguments {
     model: PathBuf,
     /// A data file, or `-` for standard input
     data: PathBuf,
+    /// The sheet to read, if the data are an Excel workbook
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// Expressions over the columns for an observed name, as in `x=1,age,age^2,factor(region)`
     #[arg(long, value_name = "NAME=EXPRESSION,...", value_parser = binding)]
     bind: Vec<(String, String)>,
@@ -48,6 +51,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let Arguments {
         model,
         data,
+        sheet,
         bind,
         given,
         equation,
@@ -63,7 +67,7 @@ pub fn run(arguments: Arguments, common: &Common) -> Result<Output> {
     let start = Instant::now();
     let model = common.model(model)?;
     let opening = Instant::now();
-    let data = common.data(data)?;
+    let data = common.data(data, sheet.as_deref())?;
     let open_s = opening.elapsed().as_secs_f64();
     let mut fit = model.fit(
         &data,

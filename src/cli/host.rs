@@ -38,9 +38,13 @@ impl Common {
         lent.unwrap_or_else(|| Model::load(path).map(Arc::new))
     }
 
-    pub(super) fn data(&self, path: impl AsRef<Path>) -> Result<Arc<Data<'static>>> {
+    pub(super) fn data(
+        &self,
+        path: impl AsRef<Path>,
+        sheet: Option<&str>,
+    ) -> Result<Arc<Data<'static>>> {
         let lent = self.host.as_ref().and_then(|host| host.data.clone());
-        lent.map_or_else(|| Data::open(path).map(Arc::new), Ok)
+        lent.map_or_else(|| Data::open_sheet(path, sheet).map(Arc::new), Ok)
     }
 
     /// Prints nothing, and hands the result to the host if there is one.

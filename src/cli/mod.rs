@@ -118,7 +118,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
-    match on_threads(common.threads, || dispatch(command, &mut common, &words)).and_then(print) {
+    let threads = common.threads;
+    let job = || on_threads(threads, || dispatch(command, &mut common, &words));
+    match crate::progress::shown(job).and_then(print) {
         Ok(status) => status,
         Err(error) => {
             let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();

@@ -37,6 +37,11 @@ impl Destination {
         } else if folder.is_some_and(|folder| !folder.is_dir()) {
             return Err(refusal("its folder does not exist"));
         }
+        // Any other word may name the model or the data.
+        let named = words.windows(2).filter(|pair| pair[0] != "--report");
+        for input in named.map(|pair| Some(PathBuf::from(&pair[1]))) {
+            crate::data::spare_inputs(path, &[&input])?;
+        }
         let quoted = |word: &OsString| {
             let word = word.to_string_lossy();
             let is_plain = |c: char| c.is_alphanumeric() || "-_=.,/:+".contains(c);

@@ -64,6 +64,7 @@ pub struct StudyArguments {
 
 pub fn simulate(arguments: SimulateArguments, common: &Common) -> Result<Output> {
     let (model, law) = arguments.source.open(common)?;
+    arguments.output.iter().try_for_each(|path| crate::data::spare_inputs(path, &[&model.file]))?;
     let simulation = model.simulate(arguments.source.rows, &law)?;
     if let Some(path) = arguments.output {
         crate::data::write_atomically(&path, &common.text(&simulation)?)?;
@@ -87,7 +88,7 @@ pub fn study(arguments: StudyArguments, common: &Common) -> Result<Output> {
     let custom = common.learners();
     let cross_fit = CrossFitOptions { learner, custom, folds, ..CrossFitOptions::default() };
     let fit = FitOptions { equation, vcov, level, cross_fit, ..FitOptions::default() };
-    let options = StudyOptions { law, rows, replicates, nuisance_error, fit, progress: true };
+    let options = StudyOptions { law, rows, replicates, nuisance_error, fit };
     let study = model.study(&options)?;
     common.save(|| study.report(&model))?;
     common.show(study)

@@ -8,10 +8,10 @@ use crate::expr::{
     Binary, Expr, Integral, LandmarkKind, Op, Piece, PieceKind, Range, Rewriter, Role, Symbol,
     Uses, landmarks, nodes,
 };
+use crate::limits::NESTED_INTEGRALS;
 
 /// The names of the two rules in the templates.
 const RULES: [&str; 2] = ["integrate", "add_up"];
-const MOST_NESTED: usize = 3;
 const MOST_EDGES: usize = 32;
 
 /// The log weight and the bodies of the integrals that share their nodes.
@@ -54,7 +54,7 @@ impl RuleCall {
 
 /// Replaces the integrals of `exprs`, from the innermost, and adds to `integrands`.
 pub fn lift(mut exprs: Vec<Expr>, integrands: &mut Vec<Integrand>) -> Result<Vec<Expr>> {
-    for _ in 0..=2 * MOST_NESTED {
+    for _ in 0..=2 * NESTED_INTEGRALS {
         let all = nodes(&exprs, |_| true);
         let integrals: Vec<&Expr> = all.iter().filter(|n| n.as_integral().is_some()).collect();
         if integrals.is_empty() {

@@ -10,10 +10,8 @@ use super::tune::Tuner;
 use super::vectors::{Block, as_product, inputs, is_input};
 use crate::diagnostic::{Error, Result};
 use crate::expr::{Differentiator, Expr, Op, Role, Shape, nodes};
+use crate::limits::SOLVER_OPERATIONS;
 use crate::model::Model;
-
-/// The most operations in the functions of one system.
-const MOST_OPERATIONS: usize = 200_000;
 
 /// An entry of a variable or of a block of equations, or all its entries along an observed vector.
 #[derive(Clone)]
@@ -167,8 +165,8 @@ impl System {
         integrands: &mut Vec<Integrand>,
         named: &mut [Expr],
     ) -> Result<Routines> {
-        if nodes(&self.outputs(), |_| true).len() > MOST_OPERATIONS {
-            let limit = format!("the solver would have more than {MOST_OPERATIONS} operations");
+        if nodes(&self.outputs(), |_| true).len() > SOLVER_OPERATIONS {
+            let limit = format!("the solver would have more than {SOLVER_OPERATIONS} operations");
             return Err(Error::input(limit).help("`dot(b, x)` takes one, whatever its length"));
         }
         let lifted = lift(self.outputs(), integrands)?;

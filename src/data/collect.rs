@@ -8,6 +8,7 @@ use super::cell::{self, Kind, Mark};
 use super::limits;
 use super::table::{Column, MISSING, Places};
 use crate::diagnostic::{Error, Result};
+use crate::progress::Stage;
 
 /// A format's reader.
 pub(super) trait Source: Send + Sync {
@@ -33,7 +34,14 @@ pub(super) trait Source: Send + Sync {
     fn borrow(&self, _column: usize) -> Option<&[f64]> {
         None
     }
+
+    /// What the file calls the codes in a column of numbers.
+    fn code_names(&self, _column: usize) -> Result<CodeNames> {
+        Ok(CodeNames::default())
+    }
 }
+
+pub(super) type CodeNames = FxHashMap<i32, String>;
 
 /// The names of the columns, and their reader.
 pub(super) type Opened = (Vec<String>, Box<dyn Source>);
@@ -62,6 +70,7 @@ pub(super) struct Scan {
     pub convention: Convention,
     /// The last row that is headed "Total" or the like.
     pub total_row: Option<usize>,
+    pub stage: Stage,
 }
 
 impl Scan {
@@ -90,15 +99,22 @@ impl Scan {
         }
     }
 
+    /// Refuses so many rows if they pass a limit.
+    pub fn admit(&self, rows: u64, title: &str) -> Result<()> {
+        limits::ROWS.check(rows, title)?;
+        limits::VALUES.check(rows * self.collectors.len() as u64, title)
+    }
+
     /// Makes room for more rows, or says that they are too many.
     pub fn reserve(&mut self, rows: usize, title: &str) -> Result<()> {
         crate::cancel::check();
-        limits::ROWS.check(self.rows.saturating_add(rows), title)?;
+        self.admit(self.rows.saturating_add(rows) as u64, title)?;
+        self.stage.advance(rows);
         for (_, collector) in &mut self.collectors {
             match collector {
                 Collector::Numbers(numbers) => numbers.values.try_reserve(rows),
                 Collector::Labels(labels) => {
-                    limits::LEVELS.check(labels.levels.len(), title)?;
+                    limits::LABELS.check(labels.levels.len(), title)?;
                     labels.codes.try_reserve(rows)
                 }
             }

@@ -1,4 +1,4 @@
-//! An Excel workbook in; the cells of its first visible sheet that holds a table out.
+//! An Excel workbook in; the cells of the sheet that was named, or of its only table, out.
 
 use std::io::BufReader;
 use std::ops::ControlFlow;
@@ -8,7 +8,7 @@ use calamine::{Data as Value, Reader, Sheet, SheetType, SheetVisible, Xls, Xlsx}
 use super::bytes::{Bytes, Format};
 use super::collect::{Collector, Opened, Scan, Source};
 use super::{cell, header, limits};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Error, Result, name_list};
 
 /// The cells of a row that are not empty, each with its column, from left to right.
 type Row = [(usize, Value)];
@@ -24,19 +24,78 @@ struct Excel {
     header: usize,
 }
 
-pub(super) fn open(bytes: Bytes, format: Format) -> Result<Opened> {
+/// What the first rows of a sheet show.
+struct Heading {
+    sheet: String,
+    row: usize,
+    names: Vec<String>,
+    /// A cover sheet has no numbers under its heading.
+    is_table: bool,
+}
+
+pub(super) fn open(bytes: Bytes, format: Format, wanted: Option<&str>) -> Result<Opened> {
     let workbook = Workbook { bytes, format };
-    let mut chosen = None;
-    for sheet in workbook.sheets()? {
+    workbook.require_within_limits()?;
+    let (name, all) = (&workbook.bytes.name, workbook.sheets()?);
+    let is_candidate = |sheet: &&Sheet| match wanted {
+        // Excel keeps no two names that differ only in case.
+        Some(wanted) => sheet.name.to_lowercase() == wanted.to_lowercase(),
+        None => sheet.visible == SheetVisible::Visible,
+    };
+    if let Some(wanted) = wanted.filter(|_| !all.iter().any(|sheet| is_candidate(&sheet))) {
+        let listed = name_list(all.iter().map(|sheet| &sheet.name));
+        let error = Error::input(format!("no sheet `{wanted}` in {name}"));
+        return Err(error.help(format!("the sheets are {listed}")));
+    }
+    let (mut table, mut cover): (Option<Heading>, _) = (None, None);
+    for sheet in all.iter().filter(is_candidate) {
+        match (workbook.heading(&sheet.name)?, &table) {
+            (Some(found), Some(first)) if found.is_table => {
+                let both = name_list([&first.sheet, &found.sheet]);
+                let error = Error::input(format!("{name} has tables on the sheets {both}"));
+                return Err(error.help(format!("choose one, as in `--sheet '{}'`", first.sheet)));
+            }
+            (Some(found), None) if found.is_table => table = Some(found),
+            (found, _) => cover = cover.or(found),
+        }
+    }
+    let place = wanted.map_or("any visible sheet".into(), |sheet| format!("the sheet `{sheet}`"));
+    let Heading { sheet, row: header, names, .. } =
+        table.or(cover).ok_or_else(|| Error::input(format!("{name} has no rows on {place}")))?;
+    Ok((names, Box::new(Excel { workbook, sheet, header })))
+}
+
+impl Workbook {
+    /// The archive's reader holds each part to the size that is stated for it.
+    fn require_within_limits(&self) -> Result<()> {
+        let packed = self.bytes.size()?;
+        let admit = |unpacked: u64| {
+            limits::WORKBOOK.check(unpacked, &self.bytes.name)?;
+            limits::check_expansion(packed, unpacked).map_err(|cause| self.bytes.unreadable(cause))
+        };
+        if self.format == Format::OldWorkbook {
+            return admit(packed);
+        }
+        let store = self.bytes.lock()?;
+        let archive = zip::ZipArchive::new(BufReader::new(&store.file));
+        let (mut archive, mut total) = (archive.map_err(|cause| self.damaged(cause))?, 0_u64);
+        for index in 0..archive.len() {
+            let part = archive.by_index_raw(index).map_err(|cause| self.damaged(cause))?;
+            total = total.saturating_add(part.size());
+        }
+        admit(total)
+    }
+
+    fn heading(&self, sheet: &str) -> Result<Option<Heading>> {
         // Empty rows are kept as one, since a gap sets a title apart.
         let (mut numbers, mut rows): (Vec<usize>, Vec<Vec<String>>) = (vec![], vec![]);
-        workbook.visit_rows(&sheet, &mut |number, cells| {
+        self.visit_rows(sheet, &mut |number, cells| {
             if numbers.last().is_some_and(|last| last + 1 < number) {
                 numbers.push(number - 1);
                 rows.push(vec![]);
             }
             let width = cells.iter().map(|cell| cell.0 + 1).max().unwrap_or(0);
-            limits::COLUMNS.check(width, &workbook.bytes.name)?;
+            limits::COLUMNS.check(width, &self.bytes.name)?;
             let mut row = vec![String::new(); width];
             cells.iter().for_each(|(column, value)| row[*column] = spell(value));
             numbers.push(number);
@@ -44,35 +103,25 @@ pub(super) fn open(bytes: Bytes, format: Format) -> Result<Opened> {
             let enough = rows.len() >= header::SAMPLE_ROWS;
             Ok(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        let Some(at) = header::find(&rows) else { continue };
-        // A cover sheet has no numbers under its heading.
         let is_number = |text: &String| cell::interpret(text.as_bytes()).1.is_number();
-        let is_table = rows[at + 1..].iter().flatten().any(is_number);
-        if is_table || chosen.is_none() {
-            chosen = Some((sheet, numbers[at], header::names(&rows[at])));
-        }
-        if is_table {
-            break;
-        }
+        Ok(header::find(&rows).map(|at| Heading {
+            sheet: sheet.into(),
+            row: numbers[at],
+            names: header::names(&rows[at]),
+            is_table: rows[at + 1..].iter().flatten().any(is_number),
+        }))
     }
-    let empty =
-        || Error::input(format!("{} has no rows on any visible sheet", workbook.bytes.name));
-    let (sheet, header, names) = chosen.ok_or_else(empty)?;
-    Ok((names, Box::new(Excel { workbook, sheet, header })))
-}
 
-impl Workbook {
-    fn sheets(&self) -> Result<Vec<String>> {
-        let visible = |sheets: &[Sheet]| {
-            let shown = sheets.iter().filter(|sheet| sheet.visible == SheetVisible::Visible);
-            shown.filter(|s| s.typ == SheetType::WorkSheet).map(|s| s.name.clone()).collect()
+    fn sheets(&self) -> Result<Vec<Sheet>> {
+        let of_cells = |sheets: &[Sheet]| {
+            sheets.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect()
         };
         let file = self.bytes.lock()?;
-        let file = BufReader::new(&*file);
+        let file = BufReader::new(&file.file);
         if self.format == Format::OldWorkbook {
-            Ok(visible(Xls::new(file).map_err(|e| self.damaged(e))?.sheets_metadata()))
+            Ok(of_cells(Xls::new(file).map_err(|e| self.damaged(e))?.sheets_metadata()))
         } else {
-            Ok(visible(Xlsx::new(file).map_err(|e| self.damaged(e))?.sheets_metadata()))
+            Ok(of_cells(Xlsx::new(file).map_err(|e| self.damaged(e))?.sheets_metadata()))
         }
     }
 
@@ -83,7 +132,7 @@ impl Workbook {
         visit: &mut dyn FnMut(usize, &Row) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let file = self.bytes.lock()?;
-        let file = BufReader::new(&*file);
+        let file = BufReader::new(&file.file);
         if self.format == Format::OldWorkbook {
             let range = Xls::new(file).and_then(|mut book| book.worksheet_range(sheet));
             let range = range.map_err(|cause| self.damaged(cause))?;

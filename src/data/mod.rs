@@ -23,14 +23,19 @@ mod text;
 mod verdict;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Error, Result, name_list};
+use crate::progress::Stage;
 use bytes::{Bytes, Format};
 use collect::{Collector, Scan, Source};
 #[cfg(feature = "python")]
 pub(crate) use lent::Lent;
-pub(crate) use output::write_atomically;
+pub(crate) use limits::VALUES;
+pub(crate) use output::{spare_inputs, write_atomically};
 pub use partitions::Partitions;
 pub(crate) use partitions::Parts;
 pub use table::Column;
@@ -50,7 +55,10 @@ use verdict::{Judge, Verdict};
 pub struct Data<'a> {
     /// What messages call the table.
     title: String,
+    pub(crate) file: Option<PathBuf>,
     names: Vec<String>,
+    /// The columns of each name, without its case and spacing.
+    folded: OnceLock<FxHashMap<String, Vec<usize>>>,
     source: Box<dyn Source + 'a>,
 }
 
@@ -58,15 +66,24 @@ impl Data<'static> {
     /// Opens a data file and reads its header. The format follows from the contents, and `-` is
     /// standard input. Columns are parsed later, and only those that a model uses.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_sheet(path, None)
+    }
+
+    /// As [`Self::open`], with the sheet to read from an Excel workbook. Without a name, just one
+    /// visible sheet may hold a table.
+    pub fn open_sheet(path: impl AsRef<Path>, sheet: Option<&str>) -> Result<Self> {
         let (bytes, format) = Bytes::open(path.as_ref())?;
         let title = bytes.name.clone();
         let (names, source) = match format {
+            Format::Workbook | Format::OldWorkbook => excel::open(bytes, format, sheet)?,
+            _ if sheet.is_some() => {
+                return Err(Error::input(format!("{title} has no sheets: it is not a workbook")));
+            }
             Format::Text => text::open(bytes)?,
             Format::Parquet => parquet::open(bytes)?,
             Format::Stata => stata::open(bytes)?,
-            Format::Workbook | Format::OldWorkbook => excel::open(bytes, format)?,
         };
-        Self::new(title, names, source)
+        Ok(Self { file: Some(path.as_ref().into()), ..Self::new(title, names, source)? })
     }
 }
 
@@ -83,7 +100,7 @@ impl<'a> Data<'a> {
 
     fn new(title: String, names: Vec<String>, source: Box<dyn Source + 'a>) -> Result<Self> {
         limits::COLUMNS.check(names.len(), &title)?;
-        Ok(Self { title, names, source })
+        Ok(Self { title, file: None, names, folded: OnceLock::new(), source })
     }
 
     /// The names of the columns, in order. An unnamed column has the empty name.
@@ -123,15 +140,16 @@ impl<'a> Data<'a> {
 
     /// The columns of exactly this name or, failing that, of this name but for case and spacing.
     fn matches(&self, name: &str) -> Vec<usize> {
-        let select = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..self.names.len()).filter(|&column| same(&self.names[column])).collect()
-        };
-        let exact = select(&|other| other == name);
-        if exact.is_empty() {
-            select(&|other| cell::folded(other).eq(cell::folded(name)))
-        } else {
-            exact
-        }
+        let index = self.folded.get_or_init(|| {
+            let mut index = FxHashMap::<String, Vec<usize>>::default();
+            for (column, name) in self.names.iter().enumerate() {
+                index.entry(cell::folded(name).collect()).or_default().push(column);
+            }
+            index
+        });
+        let alike = index.get(&cell::folded(name).collect::<String>()).cloned().unwrap_or_default();
+        let exact: Vec<usize> = alike.iter().copied().filter(|&c| self.names[c] == name).collect();
+        if exact.is_empty() { alike } else { exact }
     }
 
     /// Reads the requested columns, in the order of the requests.
@@ -158,7 +176,9 @@ impl<'a> Data<'a> {
             let first_pass = scan.rows == 0;
             let rows = scan.rows;
             scan = Scan::new(waiting.drain(..).map(|(i, empty)| (requests[i].column, empty)));
+            scan.stage = Stage::begin("rows read", None);
             self.source.scan(&mut scan)?;
+            scan.stage = Stage::default();
             if scan.rows == 0 {
                 return Err(Error::input(format!("{} has no rows", self.title)));
             } else if !first_pass && scan.rows != rows {
@@ -175,10 +195,15 @@ impl<'a> Data<'a> {
                 break;
             }
         }
-        let columns: Vec<Column> = columns.into_iter().flatten().collect();
-        for (request, column) in requests.iter().zip(&columns) {
+        let mut columns: Vec<Column> = columns.into_iter().flatten().collect();
+        for (request, column) in requests.iter().zip(&mut columns) {
+            let judge = Judge { name: &self.names[request.column], scan: &scan };
             if let Column::Numbers(values) = column {
-                Judge { name: &self.names[request.column], scan: &scan }.audit(values)?;
+                judge.audit(values)?;
+            }
+            let code_names = self.source.code_names(request.column)?;
+            if !code_names.is_empty() {
+                judge.name_codes(column, &code_names, request.accept)?;
             }
         }
         Ok(Table::new(scan.rows, columns, scan.places))

@@ -4,11 +4,13 @@ use parquet::basic::{ConvertedType, LogicalType, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::bytes::Bytes;
 use super::collect::{Collector, Opened, Scan, Source};
+use super::limits;
 use crate::diagnostic::{Error, Result};
 
 type Outcome<T> = std::result::Result<T, ParquetError>;
@@ -21,7 +23,7 @@ struct Parquet {
 }
 
 pub(super) fn open(bytes: Bytes) -> Result<Opened> {
-    let file = bytes.lock()?.try_clone().map_err(|cause| bytes.unreadable(cause))?;
+    let file = bytes.lock()?.file.try_clone().map_err(|cause| bytes.unreadable(cause))?;
     let reader = SerializedFileReader::new(file).map_err(|cause| bytes.unreadable(cause))?;
     let columns = reader.metadata().file_metadata().schema_descr().columns();
     let name = |column: &ColumnDescriptor| match column.path().parts() {
@@ -45,6 +47,13 @@ impl Source for Parquet {
                 return Err(Error::input(message).help("save it as plain numbers or text"));
             }
         }
+        // A few bytes can stand for any number of equal values, so the stated sizes come first.
+        let groups = self.reader.metadata().row_groups();
+        let total = |size: &dyn Fn(&RowGroupMetaData) -> i64| {
+            groups.iter().map(size).fold(0_u64, |sum, x| sum.saturating_add(x.cast_unsigned()))
+        };
+        scan.admit(total(&RowGroupMetaData::num_rows), &self.bytes.name)?;
+        limits::BYTES.check(total(&RowGroupMetaData::total_byte_size), &self.bytes.name)?;
         for index in 0..self.reader.num_row_groups() {
             let group = self.reader.get_row_group(index).map_err(failed)?;
             let rows = usize::try_from(group.metadata().num_rows()).unwrap_or(usize::MAX);

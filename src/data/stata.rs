@@ -1,4 +1,4 @@
-//! A Stata `.dta` file in, cells out. Value labels are ignored: a code stays a number.
+//! A Stata `.dta` file in, cells out. A labelled variable gives its codes, and what they are called.
 
 use std::fs::File;
 use std::io::BufReader;
@@ -8,10 +8,11 @@ use dta::stata::dta::dta_reader::DtaReader;
 use dta::stata::dta::long_string_table::LongStringTable;
 use dta::stata::dta::record_reader::RecordReader;
 use dta::stata::dta::value::Value;
+use dta::stata::dta::value_label_table::ValueLabelTable;
 use dta::stata::dta::variable_type::VariableType;
 
 use super::bytes::Bytes;
-use super::collect::{Collector, Opened, Scan, Source};
+use super::collect::{CodeNames, Collector, Opened, Scan, Source};
 use crate::diagnostic::Result;
 
 struct Stata(Bytes);
@@ -19,7 +20,7 @@ struct Stata(Bytes);
 pub(super) fn open(bytes: Bytes) -> Result<Opened> {
     let names = {
         let file = bytes.lock()?;
-        let reader = records(&file).map_err(|cause| bytes.unreadable(cause))?;
+        let reader = records(&file.file).map_err(|cause| bytes.unreadable(cause))?;
         reader.schema().variables().iter().map(|variable| variable.name().to_owned()).collect()
     };
     Ok((names, Box::new(Stata(bytes))))
@@ -33,11 +34,25 @@ fn records(file: &File) -> std::result::Result<RecordReader<BufReader<&File>>, D
 }
 
 impl Source for Stata {
+    fn code_names(&self, column: usize) -> Result<CodeNames> {
+        let failed = |cause| self.0.unreadable(cause);
+        let store = self.0.lock()?;
+        let reader = records(&store.file).map_err(failed)?;
+        let name = reader.schema().variables()[column].value_label_name().to_owned();
+        let mut table = ValueLabelTable::new();
+        if !name.is_empty() {
+            let mut section = reader.seek_value_labels().map_err(failed)?;
+            section.read_remaining_into(&mut table).map_err(failed)?;
+        }
+        let entries = table.get(&name).into_iter().flat_map(|set| set.entries());
+        Ok(entries.map(|entry| (entry.value(), entry.label().to_owned())).collect())
+    }
+
     fn scan(&self, scan: &mut Scan) -> Result<()> {
         let bytes = &self.0;
         let failed = |cause| bytes.unreadable(cause);
         let file = bytes.lock()?;
-        let mut reader = records(&file).map_err(failed)?;
+        let mut reader = records(&file.file).map_err(failed)?;
         let encoding = reader.encoding();
         let types: Vec<_> = reader.schema().variables().iter().map(|v| v.variable_type()).collect();
         // Long strings are stored after the rows that refer to them.

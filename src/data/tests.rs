@@ -178,7 +178,7 @@ fn faults_name_their_line() {
 
 #[test]
 fn limits_are_enforced() {
-    assert_refused("y,".repeat(100_001), Numbers, &["100,000 columns"]);
+    assert_refused("y,".repeat(100_001), Numbers, &["100000 columns"]);
     let endless = format!("y\n{}\"{}", "1\n".repeat(200), "2\n".repeat(9 << 20));
     assert_refused(endless, Numbers, &["line 202", "16 MiB"]);
 }

@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::bytes::encoding_of;
 use super::cell::{self, Kind, Mark};
-use super::collect::{Collector, Convention, Labels, Numbers, Scan, Sighting, recode};
+use super::collect::{CodeNames, Collector, Convention, Labels, Numbers, Scan, Sighting, recode};
 use super::table::{Accept, Column, MISSING};
 use crate::diagnostic::{Error, Result};
 
@@ -59,6 +59,37 @@ impl Judge<'_> {
         if size > 0.0 && (values[row] - sum).abs() <= 1e-2 * size {
             let error = self.fault(row, &values[row].to_string(), "is the total of the rows above");
             return Err(error.help("delete the row of totals, which is not an observation"));
+        }
+        Ok(())
+    }
+
+    /// Gives the levels of a factor the names of their codes, and refuses to guess whether a column
+    /// of more than two codes, all with names, is a quantity.
+    pub fn name_codes(&self, column: &mut Column, names: &CodeNames, accept: Accept) -> Result<()> {
+        let name_of = |code: f64| names.get(&(code as i32)).filter(|_| code.fract() == 0.0);
+        match column {
+            Column::Text { levels, .. } => {
+                for level in levels {
+                    if let Some(name) = level.parse().ok().and_then(name_of) {
+                        level.clone_from(name);
+                    }
+                }
+            }
+            Column::Numbers(values) if accept == Accept::NumbersOrText => {
+                let present = || values.iter().copied().filter(|value| !value.is_nan());
+                if let Some(first) = present().next()
+                    && let Some(second) = present().find(|&code| code != first)
+                    && present().all(|code| name_of(code).is_some())
+                    && present().any(|code| code != first && code != second)
+                {
+                    let (name, example) = (self.name, &names[&(first as i32)]);
+                    return Err(Error::input(format!(
+                        "column `{name}` is ambiguous: it holds labelled codes, such as {first} for `{example}`"
+                    ))
+                    .help(format!("write `factor({name})` for categories, or `+{name}` for the numbers")));
+                }
+            }
+            Column::Numbers(_) => {}
         }
         Ok(())
     }

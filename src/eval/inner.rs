@@ -7,9 +7,8 @@ use super::tape::{Machine, Tape};
 use crate::diagnostic::{Error, Result};
 use crate::expr::{Expr, Integral, Map, Rewriter, Role, Unary, Uses, landmarks, nodes};
 use crate::integrate::Trouble;
+use crate::limits::NESTED_INTEGRALS;
 
-/// Each level costs a factor of a hundred or more.
-const MOST_NESTED: usize = 3;
 /// Between two rules. The finer one is then far closer.
 const AGREEMENT: f64 = 1e-9;
 const LAST_LEVEL: usize = 8;
@@ -45,9 +44,9 @@ impl Inner {
             nesting.insert(node.clone(), below + usize::from(node.as_integral().is_some()));
         }
         let mut own = Uses::any_of([integral.variable]);
-        if roots.iter().any(|root| nesting[root] >= MOST_NESTED && own.test(root)) {
+        if roots.iter().any(|root| nesting[root] >= NESTED_INTEGRALS && own.test(root)) {
             let message =
-                format!("the model needs more than {MOST_NESTED} nested numerical integrals");
+                format!("the model needs more than {NESTED_INTEGRALS} nested numerical integrals");
             return Err(Error::refusal(message)
                 .help("integrals over normal variables that enter linearly do not count"));
         }

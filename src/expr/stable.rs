@@ -4,7 +4,7 @@
 //! far in their tails are added and divided without underflow. Integrals with a closed form are
 //! replaced by it.
 
-use std::f64::consts::PI;
+use std::f64::consts::{PI, SQRT_2};
 
 use super::{Binary, Expr, Integral, Map, Op, PieceKind, Range, Real, Set, Unary, deep, nodes};
 
@@ -63,6 +63,7 @@ impl Scaled {
 struct Stabiliser {
     stable: Map<Expr>,
     scaled: Map<Scaled>,
+    logs: Map<Expr>,
     hazardous: Map<bool>,
 }
 
@@ -99,8 +100,17 @@ impl Stabiliser {
                 let complement = self.stable(&x.complement());
                 Some(self.log(x) - self.log(&complement))
             }
+            (Op::Binary(Binary::Add | Binary::Sub), _) if let Some(tail) = as_tail(node) => {
+                Some(tail)
+            }
             (Op::Binary(Binary::Add), _) => Some(one_plus(node)?.as_unary(Unary::Expm1)?.exp()),
             (Op::Binary(Binary::Sub), [a, b]) => difference(a, b),
+            // One factor may overflow where the other underflows.
+            (Op::Binary(Binary::Mul), [a, b])
+                if let (Some(x), Some(y)) = (a.as_unary(Unary::Exp), b.as_unary(Unary::Exp)) =>
+            {
+                Some((x + y).exp())
+            }
             (Op::Binary(Binary::Mul), [a, b]) => self.guarded(a, b).or_else(|| self.guarded(b, a)),
             (Op::Binary(Binary::Div), [a, b]) => self.ratio(a, b),
             (Op::Binary(Binary::Pow), [base, power]) if !power.range().whole => at_zero(node, base),
@@ -112,6 +122,15 @@ impl Stabiliser {
     }
 
     fn log(&mut self, x: &Expr) -> Expr {
+        if let Some(done) = self.logs.get(x) {
+            return done.clone();
+        }
+        let result = deep(|| self.fresh_log(x));
+        self.logs.insert(x.clone(), result.clone());
+        result
+    }
+
+    fn fresh_log(&mut self, x: &Expr) -> Expr {
         if let Some(excess) = one_plus(x) {
             let Scaled { factor, exponent } = self.scaled(excess);
             if exponent.is(0.0) || excess.range().high <= 1.0 && excess.range().low > -1.0 {
@@ -121,7 +140,7 @@ impl Stabiliser {
             }
         }
         if let (Op::If, [condition, a, b]) = (x.op(), x.args()) {
-            return choose(condition, &deep(|| self.log(a)), &deep(|| self.log(b)));
+            return choose(condition, &self.log(a), &self.log(b));
         }
         let Scaled { factor, exponent } = self.scaled(x);
         match factor.as_binary(Binary::Sub) {
@@ -316,12 +335,42 @@ fn exp_of_log(exponent: &Expr) -> Option<Expr> {
     Some(&log.args()[0] * terms.into_iter().sum::<Expr>().exp())
 }
 
+/// A sum such as `1 - expit(x)` or `0.5 + 0.5*erf(x)`, as a multiple of one tail of a distribution.
+fn as_tail(sum: &Expr) -> Option<Expr> {
+    let (shift, scale, cdf) = in_cdf(sum, 4)?;
+    if shift == 0.0 {
+        Some(cdf * scale)
+    } else {
+        (shift + scale == 0.0).then(|| cdf.with_args(vec![-&cdf.args()[0]]) * shift)
+    }
+}
+
+/// `(a, b, F)` in `a + b*F`, for a symmetric distribution function within so many operations.
+fn in_cdf(expr: &Expr, reach: usize) -> Option<(f64, f64, Expr)> {
+    let inner = |part: &Expr| in_cdf(part, reach.checked_sub(1)?);
+    let times = |part: &Expr, k: f64| inner(part).map(|(a, b, cdf)| (k * a, k * b, cdf));
+    let plus = |(a, b, cdf): (f64, f64, Expr), k: f64| (a + k, b, cdf);
+    match (expr.op(), expr.args()) {
+        (Op::Unary(Unary::Expit | Unary::NormalCdf), _) => Some((0.0, 1.0, expr.clone())),
+        (Op::Unary(Unary::Erf), [x]) => Some((-1.0, 2.0, (x * SQRT_2).apply(Unary::NormalCdf))),
+        (Op::Unary(Unary::Tanh), [x]) => Some((-1.0, 2.0, (x * 2.0).apply(Unary::Expit))),
+        (Op::Binary(op), [a, b]) => match (op, a.constant(), b.constant()) {
+            (Binary::Add, Some(k), _) => Some(plus(inner(b)?, k)),
+            (Binary::Add, _, Some(k)) => Some(plus(inner(a)?, k)),
+            (Binary::Sub, Some(k), _) => Some(plus(times(b, -1.0)?, k)),
+            (Binary::Sub, _, Some(k)) => Some(plus(inner(a)?, -k)),
+            (Binary::Mul, Some(k), _) => times(b, k),
+            (Binary::Mul, _, Some(k)) => times(a, k),
+            (Binary::Div, _, Some(k)) => times(a, k.recip()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 /// Differences that would cancel in a tail.
 fn difference(a: &Expr, b: &Expr) -> Option<Expr> {
     match (a.op(), b.op()) {
-        (_, Op::Unary(cdf @ (Unary::Expit | Unary::NormalCdf))) if a.is(1.0) => {
-            Some((-&b.args()[0]).apply(*cdf))
-        }
         (_, Op::Unary(Unary::Exp)) if a.is(1.0) => Some(-b.args()[0].apply(Unary::Expm1)),
         (Op::Unary(Unary::Exp), _) if b.is(1.0) => Some(a.args()[0].apply(Unary::Expm1)),
         (Op::Unary(cdf @ (Unary::Expit | Unary::NormalCdf)), other) if a.op() == other => {

@@ -134,13 +134,17 @@ impl Expr {
 
     /// The signed terms of a sum.
     pub fn terms(&self) -> Vec<Self> {
-        // A sum that shares its parts can be exponentially long when written out.
         const MOST_TERMS: usize = 4096;
+        // A sum that shares its parts can be exponentially long when written out.
+        const MOST_REOPENED: usize = 16;
         let (mut terms, mut stack) = (vec![], vec![(self, false)]);
+        let (mut opened, mut reopened) = (FxHashSet::default(), 0);
         while let Some((node, negated)) = stack.pop() {
-            let has_room = terms.len() + stack.len() < MOST_TERMS;
+            let has_room = terms.len() + stack.len() < MOST_TERMS
+                && (reopened < MOST_REOPENED || !opened.contains(node));
             match (node.op(), node.args()) {
                 (Op::Binary(op @ (Binary::Add | Binary::Sub)), [a, b]) if has_room => {
+                    reopened += usize::from(!opened.insert(node));
                     stack.extend([(b, negated != (*op == Binary::Sub)), (a, negated)]);
                 }
                 (Op::Unary(Unary::Neg), [a]) => stack.push((a, !negated)),

@@ -12,11 +12,9 @@ use crate::data::{Accept, Column, Table};
 use crate::diagnostic::{Error, Result, name_list, number};
 use crate::eval::Tape;
 use crate::expr::{Expr, Map, Role, Size, Sizes, nodes};
+use crate::limits::LEVELS;
 use crate::model::{Instance, Truth, Variable};
 use crate::{Data, Model};
-
-/// The most levels of a column that becomes indicators.
-const MOST_LEVELS: usize = 1000;
 
 /// `used` are the expressions that the fit evaluates. Names that they lack are not read.
 pub fn bind<'m, 'd>(
@@ -331,13 +329,14 @@ impl Entry<'_, '_> {
         let Levels { codes, levels, agreed, .. } = own;
         let present = agreed.clone().unwrap_or_else(|| own.present(gaps));
         let (label, count) = (&self.label, present.len());
-        if count > MOST_LEVELS {
-            let message = format!("`{label}` has {count} levels, and the limit is {MOST_LEVELS}");
+        if count > LEVELS {
+            let message = format!("`{label}` has {count} levels, and the limit is {LEVELS}");
             return Err(Error::input(message).help("each level but one gets a coefficient"));
         } else if count == 1 {
             let only = &present[0];
             return Err(Error::input(format!("`{label}` is `{only}` in every row that is used")));
         }
+        crate::data::VALUES.check(count.saturating_mul(codes.len()), &format!("`{label}`"))?;
         let indicator = |name: &String| {
             let level = levels.iter().position(|own| own == name);
             let values: Vec<f64> =

@@ -84,19 +84,38 @@ fn runaway(task: &Task, system: &System, direction: &[f64], wanted: &str) -> Err
     let moves: Vec<f64> =
         direction.iter().zip(&sizes).map(|(step, size)| (step * size).abs()).collect();
     let (longest, names) = (moves.iter().copied().fold(0.0, f64::max), task.names());
-    let moving: Vec<&String> =
-        names.iter().zip(&moves).filter(|m| *m.1 > 1e-3 * longest).map(|m| m.0).collect();
+    let moving = names.into_iter().zip(&moves).filter(|m| *m.1 > 1e-3 * longest).map(|m| m.0);
+    let has_covariates = task.channels(system).iter().any(|channel| channel.scalar.is_random());
+    running_off(moving.collect(), wanted, has_covariates)
+}
+
+pub fn running_off(moving: Box<[String]>, wanted: &str, has_covariates: bool) -> Error {
     let verb = if moving.len() == 1 { "runs" } else { "run" };
-    let error = Error::refusal(format!(
+    let mut error = Error::refusal(format!(
         "there is no finite {wanted}: {} {verb} off to infinity",
-        name_list(moving)
+        name_list(&moving)
     ));
-    match task.channels(system).iter().any(|channel| channel.scalar.is_random()) {
+    error.runaways = moving;
+    match has_covariates {
         true => error
             .help("the data are separated: in some or all rows, these covariates predict the outcome perfectly")
             .help("drop or merge the covariates, or leave out the rows that they decide"),
         false => error.help("the fit keeps improving on the way, as when the data are separated"),
     }
+}
+
+/// The refusal of a model with unknown functions, if the `failure` of a finite model inside it
+/// shows that a target has no finite estimate.
+pub fn separation(task: &Task, failure: &Error) -> Option<Error> {
+    const ROWS_FOR_EACH: usize = 20;
+    let mut targets = task.names();
+    targets.truncate(task.instance.target_count());
+    targets.retain(|name| failure.runaways.contains(name));
+    // Many coefficients can separate any rows. Moments may also lack a root because the finite
+    // model is wrong, so for them only a constant may run off with the targets.
+    let most = if task.is_likelihood() { task.frame.count / ROWS_FOR_EACH } else { 1 };
+    let is_evidence = !targets.is_empty() && failure.runaways.len() <= targets.len() + most;
+    is_evidence.then(|| running_off(targets.into(), "estimate", true))
 }
 
 fn not_finite(task: &Task, system: &System, point: &[f64]) -> Error {

@@ -3,6 +3,7 @@
 use crate::data::{Accept, Request};
 use crate::diagnostic::{Error, Result, Source};
 use crate::expr::{Expr, Range, Role, Size, Sizes};
+use crate::limits::ENTRIES;
 use crate::model::{Variable, lower_column_expression};
 use crate::syntax::{parse_column_expression, tree::Name};
 use crate::{Data, Model};
@@ -102,6 +103,7 @@ impl<'d, 'a> Reading<'d, 'a> {
                 .collect::<Result<_>>()
                 .map_err(repair)?,
         };
+        require_length(variable, columns.len())?;
         Ok(columns.into_iter().map(|column| self.whole_column(column, Accept::Numbers)).collect())
     }
 
@@ -116,6 +118,7 @@ impl<'d, 'a> Reading<'d, 'a> {
                 .at(&variable.span)
                 .help(format!("a vector is declared as `{name}[p]`")));
         }
+        require_length(variable, parts.len())?;
         parts.into_iter().map(|part| self.item(variable, part.trim(), is_vector)).collect()
     }
 
@@ -139,7 +142,13 @@ impl<'d, 'a> Reading<'d, 'a> {
             }
             return Ok(self.whole_column(self.data.resolve(&unquoted(inner))?, Accept::Labels));
         }
-        let term = parse_column_expression(&Source::new(format!("--bind {name}"), text))?;
+        let term = parse_column_expression(&Source::new(format!("--bind {name}"), text));
+        let term = term.map_err(|error| {
+            let names = self.data.names().iter().map(String::as_str);
+            error
+                .help("no column has this name; in a formula, put a name with spaces or signs in backquotes")
+                .suggest(text, names)
+        })?;
         let expr = lower_column_expression(&term, &mut |column: &Name| {
             let found = self.data.resolve(&column.text).map_err(|error| error.at(&column.span))?;
             Ok(self.request(found, Accept::Numbers))
@@ -151,6 +160,14 @@ impl<'d, 'a> Reading<'d, 'a> {
         let expr = crate::expr::Expander::new(&Sizes::new()).scalar(&expr);
         Ok(Item { label: text.into(), expr: expr.stable() })
     }
+}
+
+fn require_length(variable: &Variable, length: usize) -> Result<()> {
+    if length <= ENTRIES {
+        return Ok(());
+    }
+    let name = &variable.name;
+    Err(Error::input(format!("`{name}` is bound to {length} columns, and the limit is {ENTRIES}")))
 }
 
 /// The parts between the commas that stand outside brackets and backquotes.

@@ -61,6 +61,9 @@ impl Model {
     pub fn fit(&self, data: &Data, options: &FitOptions) -> Result<Fit> {
         let start = Instant::now();
         options.validate()?;
+        if let Some(path) = &options.save {
+            crate::data::spare_inputs(path, &[&self.file, &data.file])?;
+        }
         let fit = self.estimate(data, options);
         if let Some(failure) = data.parts().and_then(|parts| parts.failure.get()) {
             return Err(failure.clone());

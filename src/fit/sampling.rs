@@ -5,10 +5,8 @@ use rayon::prelude::*;
 use super::options::{FitOptions, InferenceOptions, Vcov};
 use crate::data::{Accept, Column, Data, Request, Table};
 use crate::diagnostic::{Error, Result, number};
+use crate::limits::COPIED_ROWS;
 use crate::linalg::Matrix;
-
-/// The most observations of a table whose frequency weights become copies of its rows.
-const MOST_COPIES: f64 = 2e7;
 
 #[derive(Default)]
 pub struct Sampling {
@@ -174,9 +172,9 @@ impl<'o> Stated<'o> {
         };
         let rows = kept.take().unwrap_or_else(|| (0..weights.len()).collect());
         let total: f64 = rows.iter().map(|&row| weights[row]).sum();
-        if total > MOST_COPIES {
+        if total > COPIED_ROWS as f64 {
             return Err(Error::input(format!(
-                "the frequencies add up to {total}, and with an unknown function the limit is {MOST_COPIES}"
+                "the frequencies add up to {total}, and with an unknown function the limit is {COPIED_ROWS}"
             )));
         }
         let copies = |row: usize| std::iter::repeat_n(row, weights[row] as usize);

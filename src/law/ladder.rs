@@ -223,6 +223,7 @@ impl<'r, T> Ladder<'r, '_, T> {
     ) -> Result<(Rung<'r, T>, Vec<Progress>)> {
         let sieve = self.rule.stages.len();
         let mut progress = vec![Progress::default(); sieve + 1];
+        let stage = crate::progress::Stage::begin("refinements of the integrals", None);
         // The open coordinate that has had the fewest steps goes next, so that none takes all the work.
         while let Some(&coordinate) = coordinates
             .iter()
@@ -238,6 +239,7 @@ impl<'r, T> Ladder<'r, '_, T> {
                 progress[coordinate].is_stuck = true;
                 continue;
             };
+            stage.advance(1);
             let own = &mut progress[coordinate];
             own.changes =
                 rung.quantities.iter().zip(&next.quantities).map(|(a, b)| change(a, b)).collect();

@@ -11,9 +11,8 @@ use crate::diagnostic::Result;
 use crate::eval::{LineState, Resolution};
 use crate::expr::Expr;
 use crate::integrate::{Draws, Points, reach};
+use crate::limits::RULE_POINTS;
 
-/// The most rows in one rule.
-const MOST_ROWS: usize = 3_000_000;
 /// Rows lighter than this may be dropped where their own rule breaks down, as by overflow.
 pub(super) const NEGLIGIBLE: f64 = 1e-22;
 
@@ -103,7 +102,7 @@ impl Rule<'_> {
             drop(kept);
             if let Some((Branch::Nodes(points, _), ..)) = &first
                 && sampling.is_none()
-                && points.len() * rows.weights.len() > 2 * MOST_ROWS
+                && points.len() * rows.weights.len() > 2 * RULE_POINTS
             {
                 return Ok(None);
             }
@@ -153,7 +152,7 @@ impl Rule<'_> {
                     }
                     _ => {}
                 }
-                if kept.len() > MOST_ROWS {
+                if kept.len() > RULE_POINTS {
                     return Ok(None);
                 }
             }

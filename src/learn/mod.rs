@@ -22,9 +22,6 @@ pub use folds::Folds;
 pub use loss::{Loss, Term, Terms};
 pub use race::{Predictor, Space};
 
-/// The most arguments of a function that is learned.
-pub const MOST_COLUMNS: usize = 2000;
-
 /// How an unknown function is learned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]

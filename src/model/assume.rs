@@ -7,12 +7,14 @@ use super::lower::{arity, require_scalar};
 use super::scope::{Meaning, Scope};
 use super::{Factor, Form, Model, Named, Restriction, SizeRule, Variable};
 use crate::diagnostic::{Error, Result, Source, Span};
-use crate::expr::{Expr, Range, Role, Set, Size, Symbol};
+use crate::expr::{Expr, Range, Role, Set, Size, Symbol, nodes};
+use crate::limits::{DECLARED_NAMES, OPERATIONS};
 use crate::syntax::tree::{self, Law, Name, Operator, Statement, StatementKind, Term, TermKind};
 
 pub(super) fn build(source: &Arc<Source>, statements: &[Statement]) -> Result<Model> {
     let mut model = Model {
         source: source.clone(),
+        file: None,
         variables: vec![],
         definitions: vec![],
         factors: vec![],
@@ -23,18 +25,46 @@ pub(super) fn build(source: &Arc<Source>, statements: &[Statement]) -> Result<Mo
         truths: vec![],
         scope: collect_names(statements)?,
     };
+    // Each statement is checked on its own, so what several share counts for each.
+    let mut operations = 0;
     for statement in statements {
         add(&mut model, statement)?;
+        operations += nodes(&added(&model, &statement.kind), |_| true).len();
+        if operations > OPERATIONS {
+            let message = format!("the statements come to more than {OPERATIONS} operations");
+            return Err(Error::input(message).at(&statement.span));
+        }
     }
     Ok(model)
 }
 
+/// The graphs of the statement that was added last.
+fn added(model: &Model, kind: &StatementKind) -> Vec<Expr> {
+    let last = |list: &[Named]| list.last().map(|item| item.expr.clone());
+    let expr = match kind {
+        StatementKind::Declare(..) | StatementKind::Let { .. } | StatementKind::Truth(..) => None,
+        StatementKind::Moment { .. } => model.restrictions.last().map(|own| own.expr.clone()),
+        StatementKind::Minimize(_) => last(&model.losses),
+        StatementKind::Equation(..) => last(&model.equations),
+        StatementKind::Report(..) => last(&model.reports),
+        _ => model.factors.last().map(|factor| factor.log_density.clone()),
+    };
+    expr.into_iter().collect()
+}
+
 fn collect_names(statements: &[Statement]) -> Result<Scope> {
-    let mut scope = Scope::default();
+    let (mut scope, mut declared) = (Scope::default(), 0);
     for statement in statements {
         match &statement.kind {
             StatementKind::Declare(keyword, items) => {
                 for item in items {
+                    declared += 1;
+                    if declared > DECLARED_NAMES {
+                        let message =
+                            format!("the model declares more than {DECLARED_NAMES} names");
+                        let error = Error::input(message).at(&item.name.span);
+                        return Err(error.help("many alike can be one vector, as in `x[p]`"));
+                    }
                     scope.add(&item.name, Meaning::Declared(*keyword, item.clone().into()))?;
                     if let tree::Form::NamedSize(size) = &item.form {
                         scope.add(size, Meaning::Size)?;

@@ -5,6 +5,7 @@ use super::scope::{Meaning, Scope};
 use super::{Kind, Variable};
 use crate::diagnostic::{Error, Result, Span};
 use crate::expr::{Expr, Op, Piece, PieceKind, Range, Role, Set, Size, Symbol};
+use crate::limits::SET_PIECES;
 use crate::syntax::tree::{Form, Item, Keyword, Name};
 
 pub(super) fn is_function(item: &Item) -> bool {
@@ -128,6 +129,9 @@ impl Scope {
 fn checked_set(set: Set, role: Role, span: &Span) -> Result<Set> {
     let is_random = matches!(role, Role::Observed | Role::Latent);
     let refuse = |message: &str| Err(Error::input(message).at(span));
+    if set.0.len() > SET_PIECES {
+        return refuse(&format!("this set has more than {SET_PIECES} points and ranges"));
+    }
     for end in set.ends() {
         if end.has_parameters() && is_random {
             return Err(moving_support(&end, span));

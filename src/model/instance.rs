@@ -1,12 +1,11 @@
 //! A model with its sizes fixed and its values settled.
 
-use super::lower::MOST_ENTRIES;
+use std::cell::RefCell;
+
 use super::{Factor, Form, Model, SizeRule, Truth, Variable};
 use crate::diagnostic::{Error, Result, Span, name_list, number};
-use crate::expr::{Expander, Expr, Map, Rewriter, Role, Size, Sizes, nodes, stabilise};
-
-/// The most scalar operations that a model may expand to.
-const MOST_OPERATIONS: usize = 1_000_000;
+use crate::expr::{Expander, Expr, Map, PieceKind, Rewriter, Role, Size, Sizes, nodes, stabilise};
+use crate::limits::{ENTRIES, OPERATIONS, PARAMETERS, SUMMED_OUTCOMES};
 
 #[derive(Clone)]
 pub(crate) struct Instance<'m> {
@@ -53,6 +52,7 @@ impl<'m> Instance<'m> {
         let sizes = resolve_sizes(model, layers, &values, sizes)?;
         let mut instance = Self { model, sizes, parameters: vec![], knowns: vec![], fixed: vec![] };
         instance.limit_size()?;
+        instance.limit_sums()?;
         instance.settle(&values)?;
         Ok(instance)
     }
@@ -88,9 +88,10 @@ impl<'m> Instance<'m> {
 
     /// A factor in scalars. A named law of a vector becomes one factor for each entry.
     pub fn scalar_factors(&self, factor: &Factor) -> Vec<Factor> {
+        let expander = RefCell::new(Expander::new(&self.sizes));
         let at = |expr: &Expr, position: usize| {
-            let mut entries = self.symbolic(expr);
-            entries.swap_remove(position.min(entries.len() - 1))
+            let entries = expander.borrow_mut().entries(expr);
+            entries[position.min(entries.len() - 1)].clone()
         };
         let (mut variables, mut supports) = (vec![], vec![]);
         for (variable, set) in factor.variables.iter().zip(&factor.supports) {
@@ -119,7 +120,8 @@ impl<'m> Instance<'m> {
                 supports: vec![whole.supports[position].clone()],
                 log_density: at(&factor.log_density, position),
                 form: Form::Named { distribution, arguments, whole: *is_whole },
-                ..whole.clone()
+                given: whole.given.clone(),
+                span: whole.span.clone(),
             }
         };
         (0..whole.variables.len()).map(entry).collect()
@@ -162,11 +164,45 @@ impl<'m> Instance<'m> {
         all.extend(
             self.model.equations.iter().chain(&self.model.reports).map(|item| item.expr.clone()),
         );
+        all.extend(self.model.variables.iter().map(|variable| variable.expr.clone()));
         let length = |node: &Expr| Size::of(node.shape()).resolve(&self.sizes).unwrap_or(1);
-        if nodes(&all, |_| true).iter().map(length).sum::<usize>() > MOST_OPERATIONS {
+        if nodes(&all, |_| true).iter().map(length).sum::<usize>() > OPERATIONS {
             return Err(Error::input(format!(
-                "with these sizes the model has more than {MOST_OPERATIONS} operations"
+                "with these sizes the model has more than {OPERATIONS} operations"
             )));
+        }
+        let model = self.model;
+        for (what, count) in [
+            ("parameters", model.parameters().map(|own| length(&own.expr)).sum::<usize>()),
+            ("moments", model.restrictions.iter().map(|own| length(&own.expr)).sum()),
+            ("reports", model.reports.iter().map(|own| length(&own.expr)).sum()),
+        ] {
+            if count > PARAMETERS {
+                let message =
+                    format!("the model has {count} {what}, and the limit is {PARAMETERS}");
+                return Err(Error::input(message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Sums over points are written out, so each nested one multiplies the size of the graph.
+    fn limit_sums(&self) -> Result<()> {
+        let mut latent = 1.0;
+        for factor in &self.model.factors {
+            let mut own = 1.0;
+            for (variable, set) in factor.variables.iter().zip(&factor.supports) {
+                if set.0.iter().all(|piece| piece.kind == PieceKind::Point) {
+                    let length = Size::of(variable.shape()).resolve(&self.sizes).unwrap_or(1);
+                    let outcomes = (set.0.len() as f64).powf(length as f64);
+                    latent *= if variable.has(Role::Latent) { outcomes } else { 1.0 };
+                    own *= if matches!(factor.form, Form::Unnormalised) { outcomes } else { 1.0 };
+                }
+            }
+            if f64::max(latent, own) > SUMMED_OUTCOMES as f64 {
+                let message = format!("the model sums over more than {SUMMED_OUTCOMES} outcomes");
+                return Err(Error::refusal(message).at(&factor.span));
+            }
         }
         Ok(())
     }
@@ -176,11 +212,13 @@ impl<'m> Instance<'m> {
         let mut by_entry: Vec<Value> = vec![];
         for (place, value, span) in values {
             let entries = self.symbolic(&value.clone().broadcast(place.shape()));
-            for (leaf, entry) in self.symbolic(place).into_iter().zip(entries) {
-                by_entry.retain(|earlier| earlier.0 != leaf);
-                by_entry.push((leaf, entry, span.clone()));
-            }
+            let pairs = self.symbolic(place).into_iter().zip(entries);
+            by_entry.extend(pairs.map(|(leaf, entry)| (leaf, entry, span.clone())));
         }
+        let mut seen = rustc_hash::FxHashSet::default();
+        by_entry.reverse();
+        by_entry.retain(|value| seen.insert(value.0.clone()));
+        by_entry.reverse();
         by_entry
     }
 
@@ -282,12 +320,10 @@ fn resolve_sizes(
     for variable in &model.variables {
         let size = Size::of(variable.expr.shape());
         match size.resolve(&sizes) {
-            Some(..=MOST_ENTRIES) => {}
+            Some(..=ENTRIES) => {}
             Some(length) => {
-                let message = format!(
-                    "`{}` has {length} entries, and the limit is {MOST_ENTRIES}",
-                    variable.name
-                );
+                let message =
+                    format!("`{}` has {length} entries, and the limit is {ENTRIES}", variable.name);
                 return Err(Error::input(message).at(&variable.span));
             }
             None => {

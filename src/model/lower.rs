@@ -8,12 +8,8 @@ use crate::expr::{
     Binary, Expr, Op, Piece, PieceKind, Range, Real, Rewriter, Role, Set, Shape, Size, Symbol,
     Unary, deep, nodes,
 };
+use crate::limits::{BUILT_NODES, DEPTH, ENTRIES};
 use crate::syntax::tree::{Count, Name, Operator, SetPiece, Term, TermKind};
-
-/// The most nodes that the copies made by `let` functions and `diff` may add up to.
-const MOST_NODES: usize = 100_000;
-const MOST_DEPTH: u32 = 2000;
-pub(super) const MOST_ENTRIES: usize = 5000;
 
 pub(super) const OTHER_FUNCTIONS: [&str; 7] =
     ["min", "max", "if", "dot", "sum", "logsumexp", "diff"];
@@ -44,13 +40,13 @@ pub(crate) fn lower_column_expression(
     scope.lower(term)
 }
 
-/// A whole number from 1 to [`MOST_ENTRIES`].
+/// A whole number from 1 to [`ENTRIES`].
 pub(super) fn count(count: &Count, what: &str) -> Result<usize> {
-    if count.value.fract() == 0.0 && (1.0..=MOST_ENTRIES as f64).contains(&count.value) {
+    if count.value.fract() == 0.0 && (1.0..=ENTRIES as f64).contains(&count.value) {
         return Ok(count.value as usize);
     }
-    let error = Error::input(format!("{what} must be a whole number from 1 to {MOST_ENTRIES}"))
-        .at(&count.span);
+    let error =
+        Error::input(format!("{what} must be a whole number from 1 to {ENTRIES}")).at(&count.span);
     Err(if count.value == 0.0 { error.help("entries are counted from 1") } else { error })
 }
 
@@ -91,13 +87,21 @@ pub(super) fn arity(name: &Name, wanted: usize, given: usize) -> Result<()> {
 
 impl Scope {
     pub fn lower(&mut self, term: &Term) -> Result<Expr> {
+        self.spend(1, &term.span)?;
         deep(|| match &term.kind {
             TermKind::Number(value) => Ok((*value).into()),
             TermKind::Name(text) => {
                 self.value_of(&Name { text: text.clone(), span: term.span.clone() })
             }
             TermKind::Negative(inner) => Ok(-self.lower(inner)?),
-            TermKind::Vector(parts) => Ok(Expr::concat(self.lower_all(parts)?)),
+            TermKind::Vector(parts) => {
+                let (parts, mut length) = (self.lower_all(parts)?, 0);
+                for part in &parts {
+                    length += least_length(part);
+                    require_entries(length, &term.span)?;
+                }
+                Ok(Expr::concat(parts))
+            }
             TermKind::Index(vector, position) => {
                 let lowered = self.lower(vector)?;
                 self.entry(&lowered, position, &vector.span)
@@ -180,19 +184,22 @@ impl Scope {
         Ok(left)
     }
 
-    fn limit(&mut self, expr: &Expr, copied: usize, span: &Span) -> Result<()> {
-        self.copied_nodes += copied;
-        let size = Size::of(expr.shape());
-        let problem = if self.copied_nodes > MOST_NODES {
-            format!("the model expands to more than {MOST_NODES} operations")
-        } else if expr.depth() > MOST_DEPTH {
-            format!("this expression is more than {MOST_DEPTH} operations deep")
-        } else if size.fixed + size.names.len() > MOST_ENTRIES {
-            format!("this vector has more than {MOST_ENTRIES} entries")
-        } else {
+    fn spend(&mut self, nodes: usize, span: &Span) -> Result<()> {
+        self.built_nodes += nodes;
+        if self.built_nodes <= BUILT_NODES {
             return Ok(());
-        };
-        Err(Error::input(problem).at(span))
+        }
+        Err(Error::input(format!("the model expands to more than {BUILT_NODES} operations"))
+            .at(span))
+    }
+
+    fn limit(&mut self, expr: &Expr, copied: usize, span: &Span) -> Result<()> {
+        self.spend(copied, span)?;
+        if expr.depth() as usize > DEPTH {
+            let message = format!("this expression is more than {DEPTH} operations deep");
+            return Err(Error::input(message).at(span));
+        }
+        require_entries(least_length(expr), span)
     }
 
     pub fn value_of(&mut self, name: &Name) -> Result<Expr> {
@@ -362,6 +369,18 @@ impl Scope {
         let builtin = Unary::NAMED.iter().map(|pair| pair.0).chain(OTHER_FUNCTIONS);
         error.suggest(text, builtin.chain(self.names.keys().map(String::as_str)))
     }
+}
+
+/// The number of entries if each named size is 1.
+fn least_length(expr: &Expr) -> usize {
+    expr.shape().as_ref().map_or(1, |size| size.fixed + size.names.len())
+}
+
+fn require_entries(length: usize, span: &Span) -> Result<()> {
+    if length <= ENTRIES {
+        return Ok(());
+    }
+    Err(Error::input(format!("this vector has more than {ENTRIES} entries")).at(span))
 }
 
 pub(super) fn require_scalar(expr: Expr, span: &Span, what: &str) -> Result<Expr> {

@@ -17,7 +17,7 @@ mod scope;
 mod truth;
 mod validate;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostic::{Error, Result, Source, Span};
@@ -45,6 +45,8 @@ pub(crate) use validate::in_order;
 #[derive(Clone)]
 pub struct Model {
     pub(crate) source: Arc<Source>,
+    /// Where it was read, unless it is built in or was given as text.
+    pub(crate) file: Option<PathBuf>,
     /// Every declared name, in order.
     pub(crate) variables: Vec<Variable>,
     /// The `let` names without parameters, in order.
@@ -150,10 +152,10 @@ impl Model {
         let unreadable = |cause| Error::input(format!("cannot read the model {name}: {cause}"));
         let file = std::fs::File::open(path).map_err(unreadable)?;
         let mut bytes = vec![];
-        let mut limited = std::io::Read::take(file, 2 * syntax::MOST_BYTES as u64 + 4);
+        let mut limited = std::io::Read::take(file, 2 * crate::limits::MODEL_BYTES as u64 + 4);
         std::io::Read::read_to_end(&mut limited, &mut bytes).map_err(unreadable)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Self::from_source(&Source::new(name, text))
+        Ok(Self { file: Some(path.into()), ..Self::from_source(&Source::new(name, text))? })
     }
 
     pub(crate) fn from_source(source: &Arc<Source>) -> Result<Self> {

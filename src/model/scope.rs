@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{SizeRule, Variable};
 use crate::diagnostic::{Error, Result, Span, name_list};
 use crate::expr::{Expr, Range, Shape, Size, deep};
+use crate::limits::DEPTH;
 use crate::syntax::tree::{Item, Keyword, Name, Term};
 
 #[derive(Clone)]
@@ -30,8 +31,8 @@ pub(super) struct Scope {
     /// The stand-ins and body of each `let`, for each list of argument shapes.
     pub bodies: FxHashMap<(String, Vec<Shape>), (Vec<Expr>, Expr)>,
     in_progress: Vec<String>,
-    /// A running count of the nodes that calls of `let` functions have copied.
-    pub copied_nodes: usize,
+    /// A running count of the nodes that were lowered or copied.
+    pub built_nodes: usize,
 }
 
 impl Scope {
@@ -68,14 +69,12 @@ impl Scope {
         locals: Vec<(String, Expr)>,
         lower: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        const MOST_CHAINED: usize = 2000;
         if let Some(first) = self.in_progress.iter().position(|other| *other == name.text) {
             let circle = self.in_progress[first..].join(" -> ");
             let error = Error::input(format!("`{}` is defined in terms of itself", name.text));
             return Err(error.label(&name.span, format!("{circle} -> {}", name.text)));
-        } else if self.in_progress.len() > MOST_CHAINED {
-            let error =
-                Error::input(format!("definitions are chained more than {MOST_CHAINED} deep"));
+        } else if self.in_progress.len() > DEPTH {
+            let error = Error::input(format!("definitions are chained more than {DEPTH} deep"));
             return Err(error.at(&name.span));
         }
         self.in_progress.push(name.text.clone());

@@ -1,11 +1,15 @@
 //! Checks on a model as a whole, once every statement is lowered.
 
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
 use super::assume::one_for_each_target;
 use super::declare::moving_support;
 use super::scope::twice;
 use super::{Factor, Model, Named, guard};
 use crate::diagnostic::{Error, Result, name_list};
-use crate::expr::{Expr, Role, nodes};
+use crate::expr::{Expr, Map, Role, nodes};
 
 pub(super) fn validate(mut model: Model) -> Result<Model> {
     if model.with_role(Role::Target).next().is_none() {
@@ -84,7 +88,7 @@ fn what_each_may_use(model: &Model) -> Result<()> {
 }
 
 fn every_target_is_used(model: &Model) -> Result<()> {
-    let used = nodes(&model.assumptions(), |_| true);
+    let used: FxHashSet<Expr> = nodes(&model.assumptions(), |_| true).into_iter().collect();
     for target in model.with_role(Role::Target) {
         if !target.expr.parts().iter().any(|part| used.contains(part)) {
             let message = format!(
@@ -101,56 +105,79 @@ fn every_target_is_used(model: &Model) -> Result<()> {
 
 /// Puts each factor after those of the variables that it is conditional on.
 pub(crate) fn in_order(
-    mut waiting: Vec<Factor>,
+    waiting: Vec<Factor>,
     condition: impl Fn(&Expr) -> Option<Expr>,
 ) -> Result<Vec<Factor>> {
-    let defines = |factor: &Factor, variable: &Expr| {
-        factor
-            .variables
-            .iter()
-            .flat_map(Expr::parts)
-            .any(|own| own.contains(variable) || variable.contains(own))
-    };
+    let mut owners = Owners::default();
     for (position, factor) in waiting.iter().enumerate() {
-        for (index, variable) in factor.variables.iter().enumerate() {
-            let repeated = factor.variables[..index].contains(variable).then_some(factor);
-            if let Some(first) =
-                waiting[..position].iter().find(|other| defines(other, variable)).or(repeated)
-            {
-                let name = variable.parts()[0].name();
-                return Err(twice(
-                    format!("`{name}` is given two laws"),
-                    &factor.span,
-                    &first.span,
-                ));
+        for variable in &factor.variables {
+            if let Some(first) = owners.of(variable).min() {
+                let message = format!("`{}` is given two laws", variable.parts()[0].name());
+                return Err(twice(message, &factor.span, &waiting[first].span));
             }
+            owners.add(variable, position);
         }
     }
-    let parents = |factor: &Factor| {
+    let (mut unmet, mut children) = (vec![0; waiting.len()], vec![vec![]; waiting.len()]);
+    for (position, factor) in waiting.iter().enumerate() {
         let conditions = factor.variables.iter().filter_map(&condition);
         let ends = factor.supports.iter().flat_map(|set| set.ends());
         let all =
             Expr::concat(conditions.chain(ends).chain(factor.given.iter().cloned()).collect());
-        let is_own = |v: &Expr| defines(factor, v) && !factor.given.contains(v);
-        all.variables().into_iter().filter(|v| v.is_random() && !is_own(v)).collect::<Vec<_>>()
-    };
-    let mut ordered = vec![];
-    while !waiting.is_empty() {
-        let is_ready = |factor: &Factor| {
-            !parents(factor).iter().any(|v| waiting.iter().any(|f| defines(f, v)))
-        };
-        match waiting.iter().position(is_ready) {
-            Some(next) => ordered.push(waiting.remove(next)),
-            None => {
-                let names = name_list(waiting.iter().flat_map(|f| &f.variables).map(Expr::name));
-                let error =
-                    Error::input(format!("the laws of {names} depend on each other in a circle"));
-                let error = waiting.iter().fold(error, |error, factor| error.at(&factor.span));
-                return Err(error.help("state a joint law with `logdensity(a, b) = ...`"));
+        let is_own =
+            |v: &Expr| owners.of(v).any(|own| own == position) && !factor.given.contains(v);
+        for variable in all.variables().iter().filter(|v| v.is_random() && !is_own(v)) {
+            for parent in owners.of(variable) {
+                unmet[position] += 1;
+                children[parent].push(position);
             }
         }
     }
-    Ok(ordered)
+    let mut ready: BTreeSet<usize> = (0..waiting.len()).filter(|&k| unmet[k] == 0).collect();
+    let mut waiting: Vec<Option<Factor>> = waiting.into_iter().map(Some).collect();
+    let mut ordered = vec![];
+    while let Some(next) = ready.pop_first() {
+        ordered.extend(waiting[next].take());
+        for &child in &children[next] {
+            unmet[child] -= 1;
+            ready.extend((unmet[child] == 0).then_some(child));
+        }
+    }
+    let left: Vec<Factor> = waiting.into_iter().flatten().collect();
+    if left.is_empty() {
+        return Ok(ordered);
+    }
+    const SHOWN: usize = 12;
+    let names = name_list(left.iter().flat_map(|f| &f.variables).map(Expr::name));
+    let error = Error::input(format!("the laws of {names} depend on each other in a circle"));
+    let error = left.iter().take(SHOWN).fold(error, |error, factor| error.at(&factor.span));
+    Err(error.help("state a joint law with `logdensity(a, b) = ...`"))
+}
+
+/// Which factors give the law of a variable, or of any part of it.
+#[derive(Default)]
+struct Owners {
+    own: Map<usize>,
+    /// By the vector whose entries they have.
+    of_entries: Map<Vec<usize>>,
+}
+
+impl Owners {
+    fn add(&mut self, variable: &Expr, factor: usize) {
+        for part in variable.parts() {
+            self.own.insert(part.clone(), factor);
+            if let Some(vector) = part.args().first() {
+                self.of_entries.entry(vector.clone()).or_default().push(factor);
+            }
+        }
+    }
+
+    fn of(&self, variable: &Expr) -> impl Iterator<Item = usize> {
+        variable.parts().iter().flat_map(|part| {
+            let wholes = part.args().iter().chain([part]).filter_map(|whole| self.own.get(whole));
+            wholes.chain(self.of_entries.get(part).into_iter().flatten()).copied()
+        })
+    }
 }
 
 impl Model {

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use rayon::prelude::*;
 
 use super::sampler::Sampler;
@@ -10,9 +9,9 @@ use super::summary::{Outcome, Study, StudyLine};
 use super::{verified_world, wrong};
 use crate::diagnostic::{Error, Result};
 use crate::law::World;
+use crate::limits::REPLICATES;
+use crate::progress::Stage;
 use crate::{DeriveOptions, FitOptions, LawOptions, Model, Timing};
-
-const MOST_REPLICATES: usize = 1_000_000;
 
 /// What [`Model::study`] is asked to do.
 #[derive(Clone, Debug)]
@@ -29,14 +28,12 @@ pub struct StudyOptions {
     /// How each sample is fitted. An `equation` here is the only one studied. The study supplies
     /// `bind`, `set`, `given` and `seed`.
     pub fit: FitOptions,
-    /// Whether to show a progress bar, if standard error is a terminal.
-    pub progress: bool,
 }
 
 impl Default for StudyOptions {
     fn default() -> Self {
-        let (law, nuisance_error, fit, progress) = Default::default();
-        Self { law, rows: 1000, replicates: 500, nuisance_error, fit, progress }
+        let (law, nuisance_error, fit) = Default::default();
+        Self { law, rows: 1000, replicates: 500, nuisance_error, fit }
     }
 }
 
@@ -61,7 +58,7 @@ impl Model {
         let derivation =
             self.derive(&DeriveOptions { law: options.law.clone(), ..Default::default() });
 
-        let bar = progress_bar(options);
+        let stage = Stage::begin("replicates", Some(options.replicates));
         let replicate = |index: usize| -> Result<Vec<Outcome>> {
             let (sample, seed) = (sampler.sample(index)?, sampler.seed_of(index));
             let data = sample.data()?;
@@ -71,11 +68,10 @@ impl Model {
                 Ok(lines)
             };
             let outcomes = plans.iter().map(attempt).collect();
-            bar.inc(1);
+            stage.advance(1);
             Ok(outcomes)
         };
         let all: Vec<_> = (0..options.replicates).into_par_iter().map(replicate).collect();
-        bar.finish_and_clear();
         let all: Vec<Vec<Outcome>> = all.into_iter().collect::<Result<_>>()?;
         if all.iter().flatten().all(Result::is_err) {
             let first =
@@ -115,8 +111,8 @@ impl Model {
 
 impl StudyOptions {
     fn validate(&self) -> Result<()> {
-        if !(2..=MOST_REPLICATES).contains(&self.replicates) {
-            Err(Error::input(format!("a study takes from 2 to {MOST_REPLICATES} replicates")))
+        if !(2..=REPLICATES).contains(&self.replicates) {
+            Err(Error::input(format!("a study takes from 2 to {REPLICATES} replicates")))
         } else if self.nuisance_error.iter().any(|size| !size.is_finite()) {
             Err(Error::input("each size of `--nuisance-error` must be a finite number"))
         } else if self.fit.save.is_some() || self.fit.cross_fit.fold_column.is_some() {
@@ -160,13 +156,4 @@ fn plans(world: &World, options: &StudyOptions) -> Result<Vec<(Option<f64>, FitO
         }
     }
     Ok(plans)
-}
-
-fn progress_bar(options: &StudyOptions) -> ProgressBar {
-    match ProgressStyle::with_template("{bar:40} {pos}/{len} replicates, {eta} left") {
-        Ok(style) if options.progress => {
-            ProgressBar::new(options.replicates as u64).with_style(style)
-        }
-        _ => ProgressBar::hidden(),
-    }
 }

@@ -14,12 +14,12 @@ use crate::diagnostic::{Error, Result};
 use crate::eval::Tape;
 use crate::expr::{Expr, Role};
 use crate::law::World;
+use crate::limits::SIMULATED_VALUES;
 use crate::model::Form;
 
 pub type Rng = Xoshiro256PlusPlus;
 
 const RUN: usize = 2048;
-const MOST_CELLS: usize = 200_000_000;
 
 pub struct Sampler {
     steps: Vec<Step>,
@@ -48,8 +48,9 @@ impl Sampler {
         let leaves: Vec<Expr> = observed.iter().map(|pair| pair.0.clone()).collect();
         if rows == 0 {
             return Err(Error::input("the number of rows must be at least 1"));
-        } else if rows.saturating_mul(leaves.len()) > MOST_CELLS {
-            let message = format!("{rows} rows are too many: the limit is {MOST_CELLS} cells");
+        } else if rows.saturating_mul(leaves.len()) > SIMULATED_VALUES {
+            let message =
+                format!("{rows} rows are too many: the limit is {SIMULATED_VALUES} cells");
             return Err(Error::input(message));
         }
         let (mut steps, mut drawn) = (vec![], vec![]);

@@ -10,11 +10,9 @@ pub mod tree;
 use std::sync::Arc;
 
 use crate::diagnostic::{Error, Result, Source};
+use crate::limits::MODEL_BYTES;
 use token::{Parsed, Reader};
 use tree::{Entry, Statement, Term};
-
-/// The longest text that is parsed, in bytes.
-pub const MOST_BYTES: usize = 1 << 20;
 
 pub fn parse_model(source: &Arc<Source>) -> Result<Vec<Statement>> {
     parse(Reader::new(source), |reader, text| reader.model(text))
@@ -35,8 +33,10 @@ fn parse<'s, T>(
     rule: impl Fn(&Reader<'s>, &'s str) -> Parsed<'s, T>,
 ) -> Result<T> {
     let Source { name, text } = &**reader.source;
-    if text.len() > MOST_BYTES {
-        return Err(Error::input(format!("{name} is longer than the limit of {MOST_BYTES} bytes")));
+    if text.len() > MODEL_BYTES {
+        return Err(Error::input(format!(
+            "{name} is longer than the limit of {MODEL_BYTES} bytes"
+        )));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let whole = rule(&reader, text).and_then(|(rest, tree)| Ok((reader.end(rest)?, tree)));

@@ -12,6 +12,7 @@ use super::tree::{
     Assignment, Entry, Form, Item, Keyword, Law, Name, SetPiece, Statement, StatementKind, Term,
 };
 use crate::diagnostic::Error;
+use crate::limits::STATEMENTS;
 
 const DECLARATIONS: [(&str, Keyword); 5] = [
     ("observe", Keyword::Observe),
@@ -38,6 +39,11 @@ impl<'s> Reader<'s> {
     ) -> Parsed<'s, Vec<T>> {
         let (mut text, mut items) = (skip(text, true), vec![]);
         while !is_end(text) {
+            if self.statements.replace(self.statements.get() + 1) >= STATEMENTS {
+                let error =
+                    Error::input(format!("the model has more than {STATEMENTS} statements"));
+                return explained(error.at(&self.next_token(text)));
+            }
             let (rest, next) = item(text)?;
             items.push(next);
             let rest = skip(rest, false);

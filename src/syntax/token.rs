@@ -15,13 +15,22 @@ use nom::{Err, IResult, Offset, Parser};
 
 use super::tree::{Count, Name};
 use crate::diagnostic::{Error, Source, Span};
-
-/// How deep brackets, signs and powers may nest.
-const MOST_NESTING: usize = 100;
+use crate::limits::NESTING;
 
 /// Characters that get pasted from a paper, and the signs they stand for.
-const TYPESET: [(&str, &str); 7] =
-    [("−", "-"), ("×", "*"), ("·", "*"), ("÷", "/"), ("≤", "<="), ("≥", ">="), ("≠", "!=")];
+const TYPESET: [(&str, &str); 11] = [
+    ("−", "-"),
+    ("–", "-"),
+    ("×", "*"),
+    ("·", "*"),
+    ("⋅", "*"),
+    ("∗", "*"),
+    ("∼", "~"),
+    ("÷", "/"),
+    ("≤", "<="),
+    ("≥", ">="),
+    ("≠", "!="),
+];
 
 pub(super) type Parsed<'s, T> = IResult<&'s str, T, Fault<'s>>;
 
@@ -71,11 +80,13 @@ pub(super) struct Reader<'s> {
     column_names: bool,
     open_brackets: Cell<usize>,
     nesting: Cell<usize>,
+    pub statements: Cell<usize>,
 }
 
 impl<'s> Reader<'s> {
     pub fn new(source: &'s Arc<Source>) -> Self {
-        Self { source, column_names: false, open_brackets: Cell::new(0), nesting: Cell::new(0) }
+        let (open_brackets, nesting, statements) = Default::default();
+        Self { source, column_names: false, open_brackets, nesting, statements }
     }
 
     pub fn for_columns(source: &'s Arc<Source>) -> Self {
@@ -170,8 +181,8 @@ impl<'s> Reader<'s> {
         inner: impl FnOnce(&'s str) -> Parsed<'s, T>,
     ) -> Parsed<'s, T> {
         let level = self.nesting.get();
-        if level >= MOST_NESTING {
-            let error = Error::input(format!("this is nested more than {MOST_NESTING} deep"));
+        if level >= NESTING {
+            let error = Error::input(format!("this is nested more than {NESTING} deep"));
             return explained(error.at(&self.next_token(text)).help("name its parts with `let`"));
         }
         self.nesting.set(level + 1);
@@ -271,6 +282,7 @@ fn repair(found: &str, wanted: &str) -> Option<&'static str> {
         }
         "&" | "&&" | "and" => "multiply conditions to require both: `(a < b) * (c < d)`",
         "||" => "use `max(a < b, c < d)` to require either condition",
+        "\u{fffd}" => "save the file as UTF-8",
         ";" => "put each statement on a line of its own",
         "%" | "/" if wanted == "a statement" => "comments start with `#`",
         "+" | "-" | "*" if wanted == "a statement" => {

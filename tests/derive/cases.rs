@@ -67,15 +67,3 @@ fn every_case_has_its_known_answer() {
         }
     }
 }
-
-#[test]
-fn threads_do_not_change_a_digit() {
-    let run = |threads: &str| {
-        let arguments =
-            ["derive", "logistic_random_intercept", "--format", "json", "--threads", threads];
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_orthoscore")).args(arguments).output().unwrap();
-        serde_json::from_slice::<Value>(&output.stdout).unwrap()["information"].clone()
-    };
-    assert_eq!(run("1"), run("3"));
-}

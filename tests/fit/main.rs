@@ -1,5 +1,6 @@
 //! `fit`, against outside values and closed forms.
 
+mod faults;
 mod intervals;
 mod options;
 mod partitions;

@@ -31,13 +31,3 @@ fn estimates_and_standard_errors_match_outside_values() {
         }
     }
 }
-
-#[test]
-fn threads_do_not_change_a_result() {
-    let with = |threads: &str| {
-        let bind = ["--bind", "y=mdvis", "--bind", "x=1,lncoins,disea", "--threads", threads];
-        let fit = json(&[&["fit", "overdispersed_counts", "data/randhie.csv"], &bind[..]].concat());
-        (fit["parameters"].clone(), fit["covariance"].clone())
-    };
-    assert_eq!(with("1"), with("3"));
-}

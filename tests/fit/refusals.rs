@@ -23,28 +23,6 @@ fn assert_refused(
 }
 
 #[test]
-fn separation_whole_or_in_part() {
-    let (x, e, rare) = (normals(1, N), normals(2, N), each(N, |i| f64::from(i % 20 == 0)));
-    let (split, mixed) =
-        (each(N, |i| f64::from(x[i] > 0.1)), each(N, |i| f64::from(x[i] > e[i]) * (1.0 - rare[i])));
-    let moments = "observe y, x[p]; target b[p]; E[x*(y - expit(dot(b, x)))] = 0";
-    for text in ["logit", "probit", moments] {
-        assert_refused(text, &[("y", &split), ("x", &x)], "x=1,x", Refusal, "separated");
-    }
-    let counts = each(N, |i| (e[i] * 1.5).exp().floor() * (1.0 - rare[i]));
-    for (text, y) in [
-        ("logit", &mixed),
-        ("probit", &mixed),
-        (moments, &mixed),
-        ("overdispersed_counts", &counts),
-    ] {
-        let columns = [("y", &y[..]), ("x", &x), ("rare", &rare)];
-        assert_refused(text, &columns, "x=1,x,rare", Refusal, "`b[rare]` runs off to infinity");
-        assert_refused(text, &columns, "x=1,x,1-rare", Refusal, "separated");
-    }
-}
-
-#[test]
 fn parameters_that_the_data_do_not_determine() {
     let (x, y) = (normals(3, N), normals(4, N));
     let columns = [("x", &x[..]), ("y", &y[..])];

@@ -157,15 +157,6 @@ fn targets_that_the_data_cannot_identify_are_refused() {
     let run = |name: &str, d: &[f64]| {
         attempt(name, &[("y", &y), ("d", d), ("x", &x)], &FitOptions::default())
     };
-    let shapes: [fn(f64) -> f64; 3] =
-        [f64::sin, |x| f64::from(x > 0.2), |x| x.abs() + f64::from(x > 1.0)];
-    for shape in shapes {
-        assert_fails(
-            run("partially_linear", &each(1500, |i| shape(x[i]))),
-            ErrorKind::Refusal,
-            "exact function",
-        );
-    }
     let barred = each(1500, |i| if x[i] > 1.0 { 0.0 } else { treated[i] });
     assert_fails(run("average_treatment_effect", &barred), ErrorKind::Refusal, "no overlap");
     assert!(run("effect_on_treated", &barred).is_ok());

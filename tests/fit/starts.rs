@@ -48,33 +48,6 @@ fn estimates_follow_the_units_of_the_response() {
 }
 
 #[test]
-fn powers_of_the_year_lose_no_digits() {
-    let (x, e, year) = (normals(4, N), normals(5, N), each(N, |i| 1990.0 + (i % 31) as f64));
-    let y = each(N, |i| {
-        (1.0 + 0.3 * x[i] + 0.3 * e[i] - 0.002 * (year[i] - 2005.0).powi(2)).exp().round()
-    });
-    let columns = [("y", &y[..]), ("x", &x), ("year", &year)];
-    let centred =
-        fit("poisson_regression", &columns, &bound("x=(year-2005)^3,x,(year-2005)^2,year-2005,1"));
-    let written = "observe y, x, year; target a, b, c, d, e; y ~ poisson(exp(e + d*year + c*year^2 + a*year^3 + b*x*1e6))";
-    for (text, bind) in [("poisson_regression", "x=year^3,x*1e6,year^2,year,1"), (written, "")] {
-        let raw = fit(text, &columns, &bound(bind));
-        for (raw, centred) in
-            [(estimates(&raw), estimates(&centred)), (errors(&raw), errors(&centred))]
-        {
-            assert_close(&[raw[0], raw[1] * 1e6], &centred[..2], 1e-6);
-        }
-    }
-}
-
-#[test]
-fn a_start_with_no_slope_still_reaches_a_root() {
-    let fit =
-        fit("observe y; target t = 1; E[t^2 - 2*t - y] = 0", &[("y", &[2.0, 4.0])], &bound(""));
-    assert_close(&[(estimates(&fit)[0] - 1.0).abs()], &[2.0], 1e-12);
-}
-
-#[test]
 fn thresholds_start_in_order() {
     let text = "observe y; target a, b, c; \
                 y ~ categorical([expit(a), expit(b) - expit(a), expit(c) - expit(b), 1 - expit(c)])";

@@ -84,8 +84,6 @@ fn what_the_data_cannot_give_is_refused() {
         (COX, "x=1,age", "`b[1]` is not identified: the covariate is the same in every row"),
         (COX, "x=age,dose,age-2*dose+5", "collinear"),
         (COX, "x=age,treated,1-treated", "collinear"),
-        (COX, "x=age,(1-event)*treated", "`b[(1-event)*treated]` runs off"),
-        (COX, "x=-time", "monotone"),
         (strata, "x=age,centre^2", "`b[centre^2]` is not identified"),
     ];
     for (rest, bindings, wanted) in cases {

@@ -36,11 +36,17 @@ impl Fault {
                 let (plural, width) = (if count == 1 { "" } else { "s" }, layout.width);
                 let message =
                     format!("{place} has {count} field{plural}, but the header has {width}");
-                Error::input(message).help(if count > width {
+                let error = Error::input(message).help(if count > width {
                     "put quotes round a value that contains the delimiter"
                 } else {
                     "give every row a field for each column, and delete any notes below the table"
-                })
+                });
+                match count == width + 1 {
+                    true => error.help(
+                        "if each row starts with a name or an index, give that column a header",
+                    ),
+                    false => error,
+                }
             }
         }
     }

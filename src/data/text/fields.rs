@@ -154,7 +154,11 @@ impl<'t> Cursor<'t> {
     pub fn record(&mut self) -> Result<Vec<Cow<'t, [u8]>>, StrayQuote> {
         let mut fields = vec![self.field()?];
         while self.advance() {
-            fields.push(self.field()?);
+            let field = self.field()?;
+            // One past the limit is enough to refuse the file.
+            if fields.len() as u64 <= crate::limits::COLUMNS {
+                fields.push(field);
+            }
         }
         Ok(fields)
     }

@@ -10,7 +10,6 @@ mod fields;
 mod layout;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Read};
 use std::sync::{Mutex, PoisonError};
 
@@ -18,7 +17,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use super::bytes::{Bytes, encoding_of};
+use super::bytes::{Bytes, Store, encoding_of};
 use super::collect::{Opened, Scan, Source};
 use super::header::SAMPLE_ROWS;
 use super::limits;
@@ -40,8 +39,9 @@ struct Text {
 
 pub(super) fn open(bytes: Bytes) -> Result<Opened> {
     let name = &bytes.name;
-    let read =
-        |encoding| head(decode(&bytes, &*bytes.lock()?, encoding)).map_err(|e| bytes.unreadable(e));
+    let read = |encoding| {
+        head(decode(&bytes, &mut *bytes.lock()?, encoding)).map_err(|e| bytes.unreadable(e))
+    };
     let mut text = read(UTF_8)?;
     let encoding = encoding_of(&text);
     if encoding != UTF_8 {
@@ -64,10 +64,10 @@ pub(super) fn open(bytes: Bytes) -> Result<Opened> {
 /// The locked file as UTF-8.
 fn decode<'f>(
     bytes: &Bytes,
-    file: &'f File,
+    store: &'f mut Store,
     encoding: &'static Encoding,
 ) -> Box<dyn Read + Send + 'f> {
-    let stream = bytes.stream(file);
+    let stream = bytes.stream(store);
     if encoding == UTF_8 {
         return stream;
     }
@@ -186,8 +186,8 @@ impl Assembly<'_> {
 impl Source for Text {
     fn scan(&self, scan: &mut Scan) -> Result<()> {
         let Self { bytes, layout, .. } = self;
-        let file = bytes.lock()?;
-        let mut stream = decode(bytes, &file, self.encoding);
+        let mut store = bytes.lock()?;
+        let mut stream = decode(bytes, &mut store, self.encoding);
         let skipped = self.mark + layout.skipped_bytes;
         fill(&mut stream, &mut Vec::new(), skipped).map_err(|cause| bytes.unreadable(cause))?;
         scan.places.within = Some(("line", bytes.name.clone()));

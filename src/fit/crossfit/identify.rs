@@ -3,25 +3,41 @@
 
 use std::rc::Rc;
 
+use super::super::explain;
 use super::Overlap;
+use super::calls::orders;
+use super::exact::is_function;
 use super::given::Given;
-use super::recipe::{Link, Recipe};
+use super::nuisance::Nuisance;
+use super::recipe::{Link, Recipe, Unknown};
 use super::sheet::Sheet;
 use crate::derive::calls_of;
 use crate::diagnostic::{Error, Result, name_list};
+use crate::eval::{channels, differentiators};
 use crate::expr::{Binary, Expr, Rewriter, Role, nodes};
 use crate::learn::Predictor;
 
-/// A regression that leaves next to nothing of its target. What it leaves is the learner's error.
+/// A learner leaves less than this share of the variance of a simple function.
+const DOUBTFUL_SHARE: f64 = 0.7;
+
+/// A regression that may leave nothing of its target but the learner's error.
 pub struct Suspect {
-    pub label: String,
-    pub predictor: Rc<Predictor>,
+    label: String,
+    arguments: Vec<Expr>,
+    predictor: Rc<Predictor>,
+    /// The target, where the predictions alone do not settle it.
+    doubtful: Option<Vec<f64>>,
 }
 
 impl Suspect {
+    fn new(unknown: &Unknown, predictor: &Rc<Predictor>, doubtful: Option<Vec<f64>>) -> Self {
+        let (label, arguments) = (unknown.label.clone(), unknown.name.args().to_vec());
+        Self { label, arguments, predictor: predictor.clone(), doubtful }
+    }
+
     /// From the slope at zero and the curvature of its squares.
     pub fn of_regression(
-        label: &str,
+        unknown: &Unknown,
         predictor: &Rc<Predictor>,
         slope: &[f64],
         curvature: &[f64],
@@ -50,28 +66,135 @@ impl Suspect {
                 || share < 0.05 && share_below(1e-3 * predictor.constant_loss) > 0.8
                 || share < 0.01 && share_below(0.2 * predictor.loss) > 0.5
         };
-        is_exact.then(|| Self { label: label.into(), predictor: predictor.clone() })
+        let doubtful = || (!is_exact).then(|| (0..slope.len()).map(target).collect());
+        (is_exact || share < DOUBTFUL_SHARE).then(|| Self::new(unknown, predictor, doubtful()))
     }
 
     pub fn of_chances(
-        label: &str,
+        unknown: &Unknown,
         predictor: &Rc<Predictor>,
         outcomes: &[Option<bool>],
-    ) -> Option<Self> {
+    ) -> Self {
         let pairs =
             predictor.held_out.iter().zip(outcomes).filter_map(|(&x, &y)| Some((x > 0.0, y?)));
-        is_separated(pairs).then(|| Self { label: label.into(), predictor: predictor.clone() })
+        let target = || outcomes.iter().map(|own| own.map_or(f64::NAN, f64::from)).collect();
+        Self::new(unknown, predictor, (!is_separated(pairs)).then(target))
     }
+}
 
-    pub fn refusal(&self, targets: &[String]) -> Error {
-        let verb = if targets.len() == 1 { "is" } else { "are" };
-        Error::refusal(format!(
-            "{} {verb} not identified: a treatment or an instrument is, as far as the data show, an exact function of the arguments of `{}`",
-            name_list(targets),
-            self.label
-        ))
-        .help("it must vary among rows with the same controls; look for a control that copies or determines it")
+/// Refuses if the equations' slope rests on variation that the controls leave no room for.
+pub fn refuse_exact_treatment(
+    sheet: &Sheet,
+    recipe: &Recipe,
+    equations: &[Expr],
+    nuisance: &Nuisance,
+) -> Result<()> {
+    let task = &*sheet.task;
+    let Some(label) = determining(sheet, recipe, equations, nuisance)? else { return Ok(()) };
+    let targets = &task.names()[..task.instance.target_count()];
+    let verb = if targets.len() == 1 { "is" } else { "are" };
+    Err(Error::refusal(format!(
+        "{} {verb} not identified: a treatment or an instrument is, as far as the data show, an exact function of the {label}",
+        name_list(targets)
+    ))
+    .help("it must vary among rows with the same controls; look for a control that copies or determines it"))
+}
+
+/// The controls that determine a treatment or an instrument, in words.
+fn determining(
+    sheet: &Sheet,
+    recipe: &Recipe,
+    equations: &[Expr],
+    nuisance: &Nuisance,
+) -> Result<Option<String>> {
+    let task = &*sheet.task;
+    let follow_from = |own: &[Expr], others: &[Expr]| -> Result<bool> {
+        let columns = sheet.evaluate(others)?;
+        Ok(sheet.evaluate(own)?.iter().all(|own| is_function(own, &columns)))
+    };
+    let along = channels(equations, task.parameters());
+    let all = Expr::concat(equations.to_vec());
+    let slopes = differentiators(&along).into_iter().map(|mut own| own.of(&all));
+    let slopes = Expr::concat(slopes.collect());
+    let is_used = |predictor: &Predictor| {
+        let mut columns = task.frame.leaves.iter().zip(&task.frame.columns);
+        columns.any(|(leaf, column)| column[..] == predictor.held_out[..] && slopes.contains(leaf))
+    };
+    // The functions of some of these arguments. What they lack are the instruments of a first stage.
+    let within = |arguments: &[Expr]| -> Vec<&Unknown> {
+        let is_part = |own: &[Expr]| {
+            (1..arguments.len()).contains(&own.len()) && own.iter().all(|x| arguments.contains(x))
+        };
+        recipe.unknowns.iter().filter(|own| is_part(own.name.args())).collect()
+    };
+    for Suspect { label, arguments, predictor, doubtful } in &nuisance.suspects {
+        if is_used(predictor) && within(arguments).is_empty() {
+            match doubtful {
+                Some(target) if !is_function(target, &sheet.evaluate(arguments)?) => {}
+                _ => return Ok(Some(format!("arguments of `{label}`"))),
+            }
+        }
     }
+    for function in nuisance.known.functions.iter().filter(|own| is_used(&own.predictor)) {
+        for smaller in within(function.name.args()) {
+            let (controls, mut instruments) = (smaller.name.args(), function.name.args().to_vec());
+            instruments.retain(|own| !controls.contains(own));
+            if follow_from(&instruments, controls)? {
+                return Ok(Some(format!("arguments of `{}`", smaller.label)));
+            }
+        }
+    }
+    // A derivative in one argument needs it to move while the others stay.
+    for unknown in &recipe.unknowns {
+        let is_of_data = |call: &&Expr| !call.args().iter().any(Expr::has_parameters);
+        for call in unknown.calls_in(&recipe.equations).iter().filter(is_of_data) {
+            for k in (0..call.args().len()).filter(|&k| orders(call)[k] > 0) {
+                let mut others = call.args().to_vec();
+                if follow_from(&[others.remove(k)], &others)? {
+                    return Ok(Some(format!("other arguments of `{}`", unknown.label)));
+                }
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Refuses a root so far out that a target no longer moves the model's residuals in any row.
+pub fn refuse_plateau(sheet: &mut Sheet, nuisance: &mut Nuisance, point: &[f64]) -> Result<()> {
+    let model = sheet.task.instance.model;
+    let conditional = model.restrictions.iter().filter(|own| !own.given.is_empty());
+    let residuals: Vec<Expr> =
+        conditional.flat_map(|own| sheet.task.instance.entries(&own.expr)).collect();
+    // Only a curved residual can level off.
+    let is_curved =
+        |r: &Expr| r.variables().iter().any(|v| v.has(Role::Target) && r.degree(v).is_none());
+    let [residual] = &residuals.into_iter().filter(is_curved).collect::<Vec<_>>()[..] else {
+        return Ok(());
+    };
+    let residual = sheet.task.basis.rewriter().substitute(residual);
+    let residual = nuisance.known.fill(sheet, &residual)?;
+    if residual.has(Role::Function) {
+        return Ok(());
+    }
+    let task = &*sheet.task;
+    let here = task.frame.evaluate(&residual, &task.named(point))?;
+    let size = here.iter().fold(0.0, |size: f64, x| size.max(x.abs()));
+    for j in 0..task.instance.target_count() {
+        let stays = |value: f64, share: f64| -> Result<bool> {
+            let mut moved = point.to_vec();
+            moved[j] = value;
+            let there = task.frame.evaluate(&residual, &task.named(&moved))?;
+            Ok(there.iter().zip(&here).all(|(a, b)| (a - b).abs() <= share * size))
+        };
+        if stays(2.0 * point[j] - task.start[j], 1e-9)? && !stays(task.start[j], 1e-3)? {
+            return Err(explain::running_off(
+                [task.names().swap_remove(j)].into(),
+                "estimate",
+                true,
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Whether held-out guesses of an indicator are nearly all right, the rarer outcome's too.

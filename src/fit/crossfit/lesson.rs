@@ -9,8 +9,9 @@ use super::recipe::{Goal, Link, Unknown};
 use super::sheet::Sheet;
 use crate::diagnostic::{Error, Result};
 use crate::expr::Expr;
-use crate::learn::{CustomLearner, Folds, Learner, Loss, MOST_COLUMNS};
+use crate::learn::{CustomLearner, Folds, Learner, Loss};
 use crate::learn::{Mean, Predictor, Space, Trained};
+use crate::limits::ARGUMENTS;
 
 /// The work on one division into folds that later rounds can use again.
 pub struct Memory {
@@ -74,10 +75,10 @@ impl Memory {
     pub fn space(&mut self, sheet: &Sheet, unknown: &Unknown, stated: &Expr) -> Result<Rc<Space>> {
         if let Some(known) = self.spaces.iter().find(|own| own.0 == stated.args()) {
             return Ok(known.1.clone());
-        } else if stated.args().len() > MOST_COLUMNS {
+        } else if stated.args().len() > ARGUMENTS {
             let (label, count) = (&unknown.label, stated.args().len());
             return Err(Error::input(format!(
-                "`{label}` has {count} arguments, and the limit is {MOST_COLUMNS}"
+                "`{label}` has {count} arguments, and the limit is {ARGUMENTS}"
             )));
         }
         let columns = sheet.evaluate(unknown.name.args())?;

@@ -7,6 +7,7 @@
 
 mod calls;
 mod custom;
+mod exact;
 mod given;
 mod identify;
 mod lesson;
@@ -109,7 +110,8 @@ fn cross_fit(task: &mut Task, data: &Data, given: &Given, recipe: &Recipe) -> Re
         true => split::divisions(task, data)?,
         false => vec![split::undivided(task)],
     };
-    let mut first = recipe.wants_pilot.then(|| submodel::pilot(task, data)).flatten();
+    let mut first =
+        if recipe.wants_pilot { submodel::pilot(task, data, is_learned)? } else { None };
     let (mut sheet, mut verdict, mut runs) = (Sheet::new(task), None, vec![]);
     for folds in &divisions {
         let mut memory = Memory::new(folds);

@@ -14,6 +14,7 @@ use super::{NuisanceFit, Overlap};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
 use crate::learn::{Learner, Predictor};
+use crate::progress::Stage;
 
 /// How far a learned variance may be from its geometric mean, as a logarithm.
 const VARIANCE_REACH: f64 = 3.0;
@@ -65,7 +66,8 @@ impl Nuisance {
             // A profile that is also a function with a learner of its own must find it learned.
             unknowns.sort_by_key(|own| !custom::stands_alone(own));
         }
-        for stated in unknowns {
+        let stage = Stage::begin("nuisances learned", Some(unknowns.len()));
+        for stated in stage.counting(unknowns) {
             let unknown = nuisance.filled(sheet, stated)?;
             if unknown.name.callee().is_none() {
                 nuisance
@@ -159,7 +161,7 @@ impl Nuisance {
             let outcomes: Vec<Option<bool>> =
                 slope.iter().map(|&x| (x != 0.0).then_some(x < 0.0)).collect();
             let calls = unknown.calls_in(&recipe.equations);
-            self.suspects.extend(Suspect::of_chances(&unknown.label, &predictor, &outcomes));
+            self.suspects.push(Suspect::of_chances(unknown, &predictor, &outcomes));
             if let Some((overlap, ends)) =
                 identify::overlap(&unknown.label, &recipe.equations, &calls, &chances, &outcomes)?
             {
@@ -167,12 +169,7 @@ impl Nuisance {
                 bounds = ends.map(|chance| (chance / (1.0 - chance)).ln());
             }
         } else if objective.is_quadratic(link) {
-            self.suspects.extend(Suspect::of_regression(
-                &unknown.label,
-                &predictor,
-                slope,
-                curvature,
-            ));
+            self.suspects.extend(Suspect::of_regression(unknown, &predictor, slope, curvature));
         }
         let offsets = if unknown.is_profiled {
             objective.offsets(sheet, &predictor.held_out)?
@@ -189,12 +186,7 @@ impl Nuisance {
                 let slope: Vec<f64> =
                     offset.iter().zip(&weights).map(|(x, weight)| -x * weight).collect();
                 let profile = lesson.regress(&label, &slope, &weights)?;
-                self.suspects.extend(Suspect::of_regression(
-                    &unknown.label,
-                    &profile,
-                    &slope,
-                    &weights,
-                ));
+                self.suspects.extend(Suspect::of_regression(unknown, &profile, &slope, &weights));
                 self.profiles.push(summary(
                     label,
                     Some("the regression that profiles it out".into()),

@@ -3,7 +3,6 @@
 //! A function that depends on the parameters is learned at preliminary values of them. Cheap rounds
 //! move those to the root, and a last round learns in earnest. Orthogonality makes this quick.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use super::super::inference::{self, Estimator, Weakness};
@@ -13,11 +12,11 @@ use super::custom;
 use super::nuisance::{Memory, Nuisance};
 use super::recipe::{Recipe, Unknown};
 use super::sheet::Sheet;
-use super::{NuisanceFit, Overlap};
+use super::{NuisanceFit, Overlap, identify};
 use crate::diagnostic::{Error, Result};
-use crate::eval::{Block, Summand, System, channels, differentiators};
+use crate::eval::{Block, Summand, System};
 use crate::expr::{Expr, stabilise};
-use crate::learn::{Learner, Predictor};
+use crate::learn::Learner;
 use crate::linalg::{Matrix, has_positive_spectrum};
 use crate::solve::{Domain, Effort, Problem, Stop, find_root};
 
@@ -112,8 +111,8 @@ impl Solved {
 pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Result<Solved> {
     let equations = stabilise(&nuisance.known.fill_all(sheet, &recipe.equations)?);
     let barrier = nuisance.known.fill(sheet, &recipe.barrier)?.stable();
+    identify::refuse_exact_treatment(sheet, recipe, &equations, nuisance)?;
     let task = &*sheet.task;
-    refuse_exact_treatment(task, &equations, nuisance)?;
     let blocks = equations.into_iter().zip(0..).map(|(scalar, place)| Block::single(scalar, place));
     let system = task.compile(Summand::equations(blocks.collect(), barrier))?;
     let domain = task.domain.only(|j| !task.given.contains(&j));
@@ -130,33 +129,14 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     }
     let (influence, columns) =
         (estimator.influence(task)?, if is_wald { vec![] } else { sheet.added() });
-    let predictions = match task.options.wants_rows() {
+    identify::refuse_plateau(sheet, nuisance, &estimator.point)?;
+    let predictions = match sheet.task.options.wants_rows() {
         true => super::save::predictions(sheet, recipe, &mut nuisance.known, &estimator.point)?,
         false => vec![],
     };
     let (preliminary, nuisances, overlap) =
         (sheet.point.clone(), nuisance.fits(), nuisance.overlap.clone());
     Ok(Solved { estimator, influence, preliminary, nuisances, overlap, predictions, columns })
-}
-
-/// Refuses if the equations' slope rests on what a nearly exact regression leaves.
-fn refuse_exact_treatment(task: &Task, equations: &[Expr], nuisance: &Nuisance) -> Result<()> {
-    if nuisance.suspects.is_empty() {
-        return Ok(());
-    }
-    let along = channels(equations, task.parameters());
-    let slopes = differentiators(&along)
-        .into_iter()
-        .map(|mut own| own.of(&Expr::concat(equations.to_vec())));
-    let slopes = Expr::concat(slopes.collect());
-    let is_used = |predictor: &Rc<Predictor>| {
-        let mut columns = task.frame.leaves.iter().zip(&task.frame.columns);
-        columns.any(|(leaf, column)| column[..] == predictor.held_out[..] && slopes.contains(leaf))
-    };
-    match nuisance.suspects.iter().find(|suspect| is_used(&suspect.predictor)) {
-        Some(suspect) => Err(suspect.refusal(&task.names()[..task.instance.target_count()])),
-        None => Ok(()),
-    }
 }
 
 /// Whether the derivative of the scores has the sign of minus the information.

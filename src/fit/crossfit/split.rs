@@ -7,11 +7,10 @@ use super::super::task::Task;
 use crate::data::{Accept, Column, Data, Request};
 use crate::diagnostic::{Error, Result};
 use crate::learn::Folds;
+use crate::limits::{FOLDS, REPEATS};
 
-const MOST_FOLDS: usize = 100;
 /// Rows in a long run of time are mostly far from those of other runs.
 const RUNS_IN_A_FOLD: usize = 4;
-const MOST_REPEATS: usize = 1000;
 /// The fewest rows that a function is learned from.
 const FEWEST_ROWS: usize = 10;
 
@@ -21,8 +20,8 @@ pub fn undivided(task: &Task) -> Arc<Folds> {
 
 pub fn divisions(task: &Task, data: &Data) -> Result<Vec<Arc<Folds>>> {
     let (options, rows) = (&task.options.cross_fit, task.frame.count);
-    if !(1..=MOST_REPEATS).contains(&options.repeats) {
-        return Err(Error::input(format!("`--repeats` must be from 1 to {MOST_REPEATS}")));
+    if !(1..=REPEATS).contains(&options.repeats) {
+        return Err(Error::input(format!("`--repeats` must be from 1 to {REPEATS}")));
     }
     let divisions = match &options.fold_column {
         Some(_) if options.repeats > 1 => {
@@ -31,8 +30,8 @@ pub fn divisions(task: &Task, data: &Data) -> Result<Vec<Arc<Folds>>> {
             ));
         }
         Some(name) => vec![from_column(task, data, name)?],
-        None if !(2..=MOST_FOLDS).contains(&options.folds) => {
-            return Err(Error::input(format!("`--folds` must be from 2 to {MOST_FOLDS}")));
+        None if !(2..=FOLDS).contains(&options.folds) => {
+            return Err(Error::input(format!("`--folds` must be from 2 to {FOLDS}")));
         }
         None => {
             let (strata, units) = (strata(task), units(task)?);
@@ -95,10 +94,10 @@ fn from_column(task: &Task, data: &Data, name: &str) -> Result<Folds> {
     let mut present = codes.clone();
     present.sort_unstable();
     present.dedup();
-    if !(2..=MOST_FOLDS).contains(&present.len()) {
+    if !(2..=FOLDS).contains(&present.len()) {
         let count = present.len();
         return Err(Error::input(format!(
-            "there must be 2 to {MOST_FOLDS} folds, but `{name}` marks {count}"
+            "there must be 2 to {FOLDS} folds, but `{name}` marks {count}"
         )));
     }
     for (groups, column) in task.frame.sampling.clusters.iter().zip(&task.options.inference.cluster)

@@ -5,7 +5,7 @@
 //! density finds the scale of the arguments that depend on parameters, and serves as a start.
 
 use super::super::task::Task;
-use super::super::{Fit, FitOptions};
+use super::super::{Fit, FitOptions, explain};
 use super::calls::{apply, replace_calls, spread};
 use super::given::Given;
 use super::objective::mean;
@@ -54,14 +54,20 @@ pub fn fit(task: &Task, data: &Data, given: &Given) -> Result<Fit> {
     Ok(fit)
 }
 
-/// The working parameters of the fit with straight lines, if that succeeds.
-pub fn pilot(task: &Task, data: &Data) -> Option<Vec<f64>> {
-    let values = Submodel::new(task, None, None).ok()?.estimates(data).ok()?;
+/// The working parameters of the fit with straight lines, if that succeeds. If those separate the
+/// data, then so do the functions that are learned, and only their penalty would hide it.
+pub fn pilot(task: &Task, data: &Data, is_learned: bool) -> Result<Option<Vec<f64>>> {
+    let values = match Submodel::new(task, None, None).and_then(|lines| lines.estimates(data)) {
+        Ok(values) => values,
+        Err(error) => {
+            return explain::separation(task, &error).filter(|_| is_learned).map_or(Ok(None), Err);
+        }
+    };
     let declared = task.declared(&task.start);
     let value = |(parameter, start): (&Expr, f64)| {
         values.iter().find(|own| own.0 == *parameter).map_or(start, |own| own.1)
     };
-    Some(task.basis.working(task.parameters().iter().zip(declared).map(value).collect()))
+    Ok(Some(task.basis.working(task.parameters().iter().zip(declared).map(value).collect())))
 }
 
 impl<'t, 'a> Submodel<'t, 'a> {

@@ -16,13 +16,12 @@ use crate::fit::inference::{Equations, Estimator};
 use crate::fit::sampling::{Groups, Totals};
 use crate::fit::task::Task;
 use crate::fit::{Vcov, explain, fuse, smooth};
+use crate::limits::RISK_PAIRS;
 use crate::linalg::{Matrix, Spectrum};
 use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums, invert_hessian, minimise};
 
 /// A share of the Hessian that profiling may leave as rounding.
 const ROUNDING: f64 = 1e-11;
-/// A risk that depends on time is evaluated for each row at each event: at most so many pairs.
-const MOST_PAIRS: usize = 1_000_000_000;
 /// With so many events, one row in [`STRIDE`] gives the start.
 const MANY_EVENTS: usize = 50_000;
 const STRIDE: usize = 17;
@@ -168,11 +167,11 @@ fn typical_row(task: &Task) -> Vec<(Expr, f64)> {
 
 fn limit_pairs(sets: &RiskSets) -> Result<()> {
     let pairs: usize = sets.survivors().map(|rows| rows.len()).sum();
-    if pairs <= MOST_PAIRS {
+    if pairs <= RISK_PAIRS {
         return Ok(());
     }
     Err(Error::input(format!(
-        "a risk that depends on time is needed for {pairs} pairs of a row and an event time, and the limit is {MOST_PAIRS}"
+        "a risk that depends on time is needed for {pairs} pairs of a row and an event time, and the limit is {RISK_PAIRS}"
     ))
     .help("round the times, as in whole days, so that fewer are distinct"))
 }
