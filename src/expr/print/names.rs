@@ -61,7 +61,7 @@ fn character(c: char) -> String {
         _ if "[]".contains(c) => format!("{{{c}}}"),
         _ if c.is_whitespace() => " ".into(),
         _ if c.is_ascii_graphic() => c.into(),
-        _ => format!("{{[}}U+{:04X}{{]}}", u32::from(c)),
+        _ => format!("{{[U+{:04X}]}}", u32::from(c)),
     }
 }
 
@@ -82,8 +82,8 @@ pub fn plain_text(latex: &str) -> String {
 /// What the command at the start of `latex` sets, and its length.
 fn command(latex: &str) -> Option<(String, usize)> {
     let coded = latex
-        .strip_prefix("{[}U+")
-        .and_then(|rest| char::from_u32(u32::from_str_radix(rest.split_once("{]}")?.0, 16).ok()?));
+        .strip_prefix("{[U+")
+        .and_then(|rest| char::from_u32(u32::from_str_radix(rest.split_once("]}")?.0, 16).ok()?));
     if coded.is_none() && !latex.starts_with('\\') {
         return None;
     }

@@ -50,5 +50,5 @@ fn latex_has_fractions_greek_and_subscripts() {
     assert_eq!(latex_name("sigma_u"), r"\sigma_{u}");
     assert_eq!(latex_name("β1[2]"), r"\beta_{1,2}");
     assert_eq!(latex_name("années_x"), r"\text{ann\'{e}es\_x}");
-    assert_eq!(latex_text(r"\input{a} 5% 年"), r"\textbackslash{}input\{a\} 5\% {[}U+5E74{]}");
+    assert_eq!(latex_text(r"\input{a} 5% 年"), r"\textbackslash{}input\{a\} 5\% {[U+5E74]}");
 }
