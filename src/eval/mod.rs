@@ -6,6 +6,7 @@
 //! computed once.
 
 mod anchor;
+mod continuity;
 mod dual;
 mod gram;
 mod inner;
@@ -22,6 +23,7 @@ mod tape;
 mod vector;
 
 pub use anchor::{Anchored, anchor};
+pub use continuity::{integrands, real_jumps};
 pub use dual::{gradient_columns, hessian, value_and_gradient};
 pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};

@@ -5,12 +5,6 @@ use crate::diagnostic::{Error, name_list, number};
 use crate::eval::System;
 use crate::solve::{Solution, Stop};
 
-pub fn jump() -> Error {
-    Error::refusal("the estimating equations jump as a parameter moves, which `fit` does not support yet")
-        .help("`sign`, `<` and the kink of `abs` in a loss or a density do this; derivatives miss the jump, so the standard errors would be wrong")
-        .help("a smooth or Huber-type version of the equation can be fitted")
-}
-
 pub fn no_model_variance() -> Error {
     Error::input("`--vcov model` needs a likelihood or a sum of squares")
         .help("other equations say nothing of their own variance: use the sandwich")

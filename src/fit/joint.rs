@@ -6,7 +6,7 @@ use super::inference::{Equations, Estimator, Statistic};
 use super::search::Search;
 use super::summary::Summary;
 use super::task::Task;
-use super::{Overidentification, Vcov, blocks, explain, smooth};
+use super::{Overidentification, Vcov, blocks, explain, kinks, smooth};
 use crate::diagnostic::{Error, Result, number};
 use crate::eval::{Product, Reducer, Summand, System, channels, differentiators, gradient};
 use crate::expr::{Binary, Expr, Range, Real, Rewriter, Unary, nodes};
@@ -14,6 +14,14 @@ use crate::linalg::Matrix;
 use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, invert_hessian};
 
 pub fn estimate(task: &Task) -> Result<Estimator> {
+    // Beside moments a loss acts through its gradient, which would not show that it jumps.
+    let losses =
+        task.instance.model.losses.iter().flat_map(|own| blocks::lower(&task.instance, &own.expr));
+    for loss in
+        losses.chain(task.graphs.objective.clone()).filter(|_| !task.graphs.moments.is_empty())
+    {
+        smooth::require_regular(task, &loss, &task.start)?;
+    }
     match &task.graphs.objective {
         Some(objective) if task.graphs.moments.is_empty() => optimum(task, objective),
         Some(objective) => {
@@ -51,15 +59,15 @@ pub fn root(
     domain: &Domain,
     first: Option<&[f64]>,
 ) -> Result<Estimator> {
-    smooth::require(task, &system.summand.scalars(), first.unwrap_or(&task.start))?;
     let is_unique = system.is_linear();
-    let solution =
-        Search { task, system, least_squares: None, summary: None, is_unique, domain }.run(first);
-    smooth::require(task, &system.summand.scalars(), &solution.point)?;
+    let search = Search { task, system, least_squares: None, summary: None, is_unique, domain };
+    let kinks::Found { solution, equations, notes } = kinks::solve(&search, first)?;
     if solution.stop != Stop::Solved {
         return Err(explain::failure(task, system, &solution));
     }
-    from_root(task, system.clone(), solution, domain)
+    let mut estimator = from_root(task, equations.unwrap_or(system.clone()), solution, domain)?;
+    estimator.notes = notes;
+    Ok(estimator)
 }
 
 /// The sandwich at a root.
@@ -101,8 +109,6 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
         task.compile(Summand::objective(objective + &task.graphs.barrier, task.parameters()))
     };
     let system = compile(&objective)?;
-    let with_value = [system.summand.scalars(), vec![objective.clone()]].concat();
-    smooth::require(task, &with_value, &task.start)?;
     let nodes: Vec<Expr> =
         task.channels(&system).into_iter().map(|channel| channel.scalar).collect();
     let is_unique = (-&objective).is_concave_in(&nodes);
@@ -121,8 +127,7 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
         is_unique,
         domain: &task.domain,
     };
-    let mut solution = search.run(None);
-    smooth::require(task, &with_value, &solution.point)?;
+    let kinks::Found { mut solution, equations, notes } = kinks::solve(&search, None)?;
     // A missing term of the density explains a failure better than the failure does.
     match solution.stop {
         Stop::Solved => task.check_mass(&solution.point)?,
@@ -165,8 +170,9 @@ fn optimum(task: &Task, objective: &Expr) -> Result<Estimator> {
         _ => &map * sums.products() * map.transpose(),
     };
     let method = if task.is_likelihood() { "maximum likelihood" } else { "minimum loss" };
-    let mut estimator =
-        Estimator::new(method, point, &domain, covariance, flat, steps).solving(system, map);
+    let mut estimator = Estimator::new(method, point, &domain, covariance, flat, steps)
+        .solving(equations.unwrap_or(system), map);
+    estimator.notes = notes;
     estimator.log_likelihood = task.is_likelihood().then_some(-total);
     estimator.loss = (!task.is_likelihood()).then_some(total / sums.count);
     for (parameter, end) in pinned {

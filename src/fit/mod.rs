@@ -14,6 +14,7 @@ mod hazard;
 mod inference;
 mod items;
 mod joint;
+mod kinks;
 mod options;
 mod partitioned;
 mod plug_in;

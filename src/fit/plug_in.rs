@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::inference::{Equations, Estimator, Posed};
 use super::sampling::Groups;
 use super::task::Task;
-use super::{Vcov, blocks, explain, joint, smooth};
+use super::{Vcov, blocks, explain, joint, kinks, smooth};
 use crate::diagnostic::{Error, Result, name_list};
 use crate::eval::{Summand, System, channels, differentiators, gradient};
 use crate::expr::{Expr, Role, Set};
@@ -18,11 +18,19 @@ use crate::solve::{Domain, Effort, Linearised, Problem, Solution, Stop, Sums, fi
 pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
     let consistent = joint::estimate(task)?;
     consistent.require_identified(task)?;
+    let domain = task.domain.only(|j| !task.given.contains(&j));
+    let start = with_given(task, &consistent.point);
+    let method = format!("efficient score, given {}", explain::values(task, &start, &task.given));
+    if let Some(mut estimator) =
+        kinks::solve_influence(task, &consistent, (&[], &domain.free), &domain, &start)?
+    {
+        estimator.method = method;
+        return Ok(estimator);
+    }
     let system = task.compile(joint::moments(task))?;
     let expected = expectation(task, &system).and_then(|mean| {
         System::with_slopes(system.summand.clone(), &task.inputs, task.start.len(), &mean).ok()
     });
-    let domain = task.domain.only(|j| !task.given.contains(&j));
     let problem = Arc::new(Influence {
         moments: system,
         expected,
@@ -32,12 +40,7 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
         domain: domain.clone(),
         deviations: consistent.deviations(task),
     });
-    let solution = find_root(
-        &Posed(task, &*problem),
-        &domain,
-        &with_given(task, &consistent.point),
-        Effort::FULL,
-    );
+    let solution = find_root(&Posed(task, &*problem), &domain, &start, Effort::FULL);
     // These equations are scaled so that at the truth their derivative is the identity.
     let is_genuine = |sums: &Sums| {
         let slopes = sums.derivative.select_columns(&domain.free);
@@ -69,8 +72,7 @@ pub fn solve_efficient_score(task: &Task) -> Result<Estimator> {
             * slopes.select_columns(&scored).resize_horizontally(slopes.nrows(), 0.0)
             * map.transpose();
     }
-    estimator.method =
-        format!("efficient score, given {}", explain::values(task, &point, &task.given));
+    estimator.method = method;
     Ok(estimator)
 }
 
@@ -81,7 +83,6 @@ pub fn solve_equation(task: &Task, name: &str) -> Result<Estimator> {
     let (graphs, parameters, size) =
         (&task.graphs, &task.instance.parameters, task.instance.target_count());
     let equation = task.compile(Summand::equations(graphs.equation.clone(), 0.0.into()))?;
-    smooth::require(task, &equation.summand.scalars(), &task.start)?;
     let open = task.domain.only(|j| !task.given.contains(&j));
     let nuisances = open.only(|j| j >= size).free;
     let asked = task.instance.model.reports.iter().chain([task.instance.model.equation(name)?]);
@@ -118,6 +119,12 @@ fn stacked_on_moments(
     open: &Domain,
     nuisances: &[usize],
 ) -> Result<Estimator> {
+    let (start, own) = (with_given(task, &consistent.point), &task.graphs.equation[..]);
+    if let Some(estimator) =
+        kinks::solve_influence(task, consistent, (own, nuisances), open, &start)?
+    {
+        return Ok(estimator);
+    }
     let (moments, leading) = (joint::moments(task), task.instance.target_count());
     let shifted = blocks::select(&moments.blocks, &(0..moments.size).collect::<Vec<_>>(), leading);
     let system = task.compile(Summand::equations(
@@ -133,12 +140,7 @@ fn stacked_on_moments(
         domain: open.clone(),
         deviations: consistent.deviations(task),
     };
-    match find_root(
-        &Posed(task, &problem),
-        open,
-        &with_given(task, &consistent.point),
-        Effort::FULL,
-    ) {
+    match find_root(&Posed(task, &problem), open, &start, Effort::FULL) {
         solution @ Solution { stop: Stop::Solved, .. } => {
             joint::from_root(task, Arc::new(problem), solution, open)
         }
@@ -267,7 +269,12 @@ fn caveat(task: &Task, equation: &System, point: &[f64]) -> Result<Option<String
     let channels = channels(&summand.scalars(), task.parameters());
     let mean = expectation(task, equation);
     let (mut shown, mut possible) = (vec![], vec![]);
+    let jumps = smooth::find(task, &summand.scalars(), point)?;
     for &j in &task.given {
+        if jumps.iter().any(|jump| jump.switch.contains(&task.parameters()[j])) {
+            possible.push(&names[j]);
+            continue;
+        }
         let mut slopes = vec![];
         for (channel, mut along) in channels.iter().zip(differentiators(&channels)) {
             for (feature, _) in

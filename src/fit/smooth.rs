@@ -1,78 +1,87 @@
-//! Estimating functions in; a refusal out, if a parameter can carry a row across a jump in them.
-//!
-//! Derivatives do not see a jump, so a sandwich built from them would be wrong. Branches that join
-//! up, as in Huber's function, do no harm.
+//! Estimating functions in; the jumps that a parameter can carry a row across, or a refusal, out.
 
 use super::task::Task;
-use crate::diagnostic::Result;
-use crate::eval::Program;
-use crate::expr::{Expr, Range, jumps, nodes};
+use crate::diagnostic::{Error, Result};
+use crate::eval::{integrands, real_jumps};
+use crate::expr::{Expr, Jump, jumps};
 use crate::law::typical;
 
-/// How many rows each possible jump is tried in.
+/// How many rows each possible jump is tried in, besides those with a column's extremes.
 const ROWS: usize = 12;
+const MOST_EXTREMES: usize = 16;
 
-/// A jump can vanish at one point, as when its coefficient is zero, so try the solution too.
-pub fn require(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<()> {
-    if jumps(exprs).iter().all(|jump| !jump.switch.has_parameters()) {
-        return Ok(());
+/// Refuses any jump. `what` names the method that cannot take one.
+pub fn require(task: &Task, exprs: &[Expr], point: &[f64], what: &str) -> Result<()> {
+    match find(task, exprs, point)?.is_empty() {
+        true => Ok(()),
+        false => Err(Error::refusal(format!(
+            "{what} needs estimating functions that do not jump as a parameter moves"
+        ))
+        .help("`sign`, `<` and the kink of `abs` in a loss or a density make such jumps")
+        .help("a smooth or Huber-type version can be fitted")),
     }
-    let all = nodes(exprs, |_| true);
-    let inner = all
-        .iter()
-        .filter_map(Expr::as_integral)
-        .flat_map(|it| it.body.into_iter().chain([it.log_weight]));
-    let rows = task.frame.some_rows(ROWS);
-    for expr in exprs.iter().chain(inner) {
-        let variables = expr.variables();
-        for switch in jumps(std::slice::from_ref(expr)).into_iter().map(|jump| jump.switch) {
-            let own = switch.variables();
-            if !switch.has_parameters() || !own.iter().all(|v| variables.contains(v)) {
-                continue;
-            }
-            let program = Program::new(&[switch, expr.clone()], &variables, &[])?;
-            let mut memory = program.memory();
-            for row in &rows {
-                let known = [task.named(point), row.clone()].concat();
-                let value =
-                    |v: &Expr| known.iter().find(|k| k.0 == *v).map_or(typical(v.range()), |k| k.1);
-                let base: Vec<f64> = variables.iter().map(value).collect();
-                let movable = (0..base.len())
-                    .filter(|&k| own.contains(&variables[k]) && !variables[k].range().whole);
-                let crosses = |k: usize| {
-                    let mut values = base.clone();
-                    let at = |x: f64| {
-                        values[k] = x;
-                        program.set(&mut memory, &values);
-                        let mut results = program.results(&memory);
-                        [(); 2].map(|()| results.next().unwrap_or(f64::NAN))
-                    };
-                    jumps_along(at, base[k], variables[k].range())
-                };
-                if movable.filter_map(crosses).take(3).any(|jumps| jumps) {
-                    return Err(super::explain::jump());
-                }
-            }
-        }
-    }
-    Ok(())
 }
 
-/// `at` gives the switch and the expression. There is no answer if the switch keeps its sign.
-fn jumps_along(mut at: impl FnMut(f64) -> [f64; 2], from: f64, range: Range) -> Option<bool> {
-    let is_positive = at(from)[0] > 0.0;
-    let distances = (-6..40).map(|k| 4_f64.powi(k) * from.abs().max(1e-3));
-    let trials =
-        distances.flat_map(|d| [from + d, from - d]).map(|x| x.clamp(range.low, range.high));
-    let mut far =
-        trials.into_iter().find(|&x| (at(x)[0] > 0.0) != is_positive && !at(x)[0].is_nan())?;
-    let (mut near, width) = (from, (far - from).abs().max(far.abs()));
-    for _ in 0..60 {
-        let middle = near.midpoint(far);
-        *(if (at(middle)[0] > 0.0) == is_positive { &mut near } else { &mut far }) = middle;
+/// Refuses a loss or a log-likelihood that itself jumps.
+pub fn require_regular(task: &Task, loss: &Expr, point: &[f64]) -> Result<()> {
+    if find(task, std::slice::from_ref(loss), point)?.is_empty() {
+        return Ok(());
     }
-    // Across a jump, the change does not shrink with the distance.
-    let mut change = |distance: f64| (at(near + distance)[1] - at(near - distance)[1]).abs();
-    let (narrow, wide) = (change(1e-14 * width), change(1e-7 * width));
-    Some(narrow > 0.1 * wide && narrow > 1e-10 * at(far)[1].abs())
+    let what = if task.is_likelihood() { "density" } else { "loss" };
+    Err(Error::refusal(format!("the model is not regular: the {what} jumps as a parameter moves"))
+        .help("a change point, a count of errors and a support that depends on a parameter do this; such an estimate is not normal at the root-n rate, so no standard error holds")
+        .help("a kink, as in `abs(r)` or `max(0, x - c)`, can be fitted"))
+}
+
+/// The jumps of `exprs` in the rows of the data, near `point`.
+pub fn find(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<Vec<Jump>> {
+    if jumps(exprs).iter().all(|jump| !jump.switch.has_parameters()) {
+        return Ok(vec![]);
+    }
+    let known: Vec<Vec<(Expr, f64)>> = (telling_rows(task, exprs).into_iter().enumerate())
+        .map(|(turn, row)| [task.named(&nudged(task, point, turn)), task.frame.row(row)].concat())
+        .collect();
+    let among = |exprs: &[Expr]| {
+        let inputs = Expr::concat(exprs.to_vec()).variables();
+        let values = |known: &Vec<(Expr, f64)>| {
+            let value =
+                |v: &Expr| known.iter().find(|k| k.0 == *v).map_or(typical(v.range()), |k| k.1);
+            inputs.iter().map(value).collect()
+        };
+        real_jumps(exprs, &inputs, &known.iter().map(values).collect::<Vec<_>>())
+    };
+    for integrand in integrands(exprs).chunks(1) {
+        if !among(integrand)?.is_empty() {
+            return Err(Error::refusal(
+                "a jump or a kink that moves with a parameter inside an integral cannot be fitted",
+            )
+            .help("if the integral is that of `const`, write the normalising term out"));
+        }
+    }
+    among(exprs)
+}
+
+/// Evenly spread rows, and those in which a rare indicator is on.
+fn telling_rows(task: &Task, exprs: &[Expr]) -> Vec<usize> {
+    let (frame, used) = (&task.frame, Expr::concat(exprs.to_vec()).variables());
+    let mut columns: Vec<usize> = (0..frame.leaves.len()).collect();
+    columns.retain(|&k| used.contains(&frame.leaves[k]));
+    // The entries of vectors, which are regressors, come last.
+    columns.sort_by_key(|&k| !frame.leaves[k].args().is_empty());
+    let extremes = columns.into_iter().flat_map(|k| {
+        [frame.extents[k].least, frame.extents[k].most]
+            .map(|extreme| frame.columns[k].iter().position(|&x| x == extreme))
+    });
+    let spread = (0..frame.count).step_by(frame.count.div_ceil(ROWS));
+    spread.chain(extremes.flatten().take(MOST_EXTREMES)).collect()
+}
+
+/// A jump can vanish at one point, as when its coefficient is zero, so two turns in three move.
+fn nudged(task: &Task, point: &[f64], turn: usize) -> Vec<f64> {
+    let moved = |(j, &value): (usize, &f64)| {
+        let size = if task.domain.is_bounded(j) || value == 0.0 { 1.0 } else { value.abs() };
+        let step = (turn % 3) as f64 * 0.1 * ((1 + j + 7 * turn) as f64).sin();
+        task.domain.shifted(j, value, size * step)
+    };
+    point.iter().enumerate().map(moved).collect()
 }

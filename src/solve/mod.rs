@@ -6,6 +6,7 @@
 mod domain;
 mod drift;
 mod guided;
+mod interior;
 mod linearised;
 mod minimise;
 mod quadratic;
@@ -14,6 +15,7 @@ mod root;
 use crate::linalg::{Matrix, Vector};
 pub use domain::Domain;
 pub use guided::guided;
+pub use interior::{Piecewise, Steps};
 pub use linearised::Linearised;
 pub use minimise::minimise;
 pub use quadratic::{invert_hessian, unscaled_directions};

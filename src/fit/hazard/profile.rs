@@ -42,7 +42,7 @@ pub fn estimate(task: &mut Task, form: &Proportional) -> Result<Estimator> {
     let partial = Partial::new(&log_risk, &inputs, task.start.len(), ties, &clock.time, &weight)?;
     let summand = &partial.counts.summand;
     let graphs = [summand.scalars(), vec![log_risk.clone()]].concat();
-    smooth::require(task, &graphs, &task.start)?;
+    smooth::require(task, &graphs, &task.start, "a partial likelihood")?;
 
     let (time, event) = (task.column(&clock.time)?, task.column(&clock.event)?);
     let entry = clock.entry.as_ref().map(|entry| task.column(entry)).transpose()?;
@@ -64,7 +64,7 @@ pub fn estimate(task: &mut Task, form: &Proportional) -> Result<Estimator> {
         true => all.only_maximum(sample.as_ref())?,
         false => all.best_maximum(sample.as_ref())?,
     };
-    smooth::require(task, &graphs, &solution.point)?;
+    smooth::require(task, &graphs, &solution.point, "a partial likelihood")?;
 
     let Solution { point, sums, steps, .. } = solution;
     let placed = Matrix::identity(point.len(), point.len()).select_columns(&domain.free);

@@ -1,0 +1,143 @@
+//! A solution in; equations whose derivative counts the steps by a kernel out.
+//!
+//! This is Powell's estimate with a normal kernel, whose width shrinks as the cube root of the rows,
+//! as Hall and Sheather's does. The width is set row by row from the standard error of the switch,
+//! so that it suits a rare category and a noisy one as well as the rest.
+
+use super::approach::Near;
+use super::steps::{Kink, Kinks};
+use crate::diagnostic::Result;
+use crate::eval::{Product, Reducer, Summand, System};
+use crate::expr::{Binary, Expr, Real, Rewriter, Unary};
+use crate::linalg::{Matrix, Spectrum};
+use crate::solve::{Problem, Sums};
+
+/// The width is this many standard errors of the switch, times the sixth root of the rows that
+/// determine it.
+const WIDTH: f64 = 0.8;
+/// How often the widths are renewed from the standard errors that they give.
+const ROUNDS: usize = 3;
+
+/// How the rows lie about one switch. Counts are of observations.
+pub struct Census {
+    pub count: f64,
+    pub tied: f64,
+    /// On the side that has fewer.
+    pub fewer: f64,
+    is_fewer_above: bool,
+    /// Within this distance a row is on the switch.
+    tolerance: f64,
+    first_width: f64,
+    least_width: f64,
+}
+
+pub struct Slope {
+    /// The stated equations, with the kernel in their derivative alone.
+    pub system: System,
+    pub sums: Sums,
+    /// For each kink, in the data alone.
+    widths: Vec<Expr>,
+    pub censuses: Vec<Census>,
+}
+
+impl Kinks<'_> {
+    pub fn slope(&self, point: &[f64], near: &Near) -> Result<Slope> {
+        let mut numbers =
+            Rewriter::replacing(self.task.named(point).into_iter().map(|(p, x)| (p, x.into())));
+        let census = |(kink, width): (&Kink, &f64)| self.census(kink, point, 1e-7 * width);
+        let censuses: Vec<_> =
+            self.each.iter().zip(&near.widths).map(census).collect::<Result<_>>()?;
+        let leverages: Vec<_> =
+            self.each.iter().map(|kink| self.leverage(kink, point)).collect::<Result<_>>()?;
+        let mut widths: Vec<Expr> = censuses.iter().map(|own| own.first_width.into()).collect();
+        for round in 0.. {
+            let system = self.with_kernel(point, &widths, &censuses)?;
+            let sums = self.task.over(&system, self.task.frame.rows()).sums(point, true);
+            if round == ROUNDS || !sums.is_finite() {
+                return Ok(Slope { system, sums, widths, censuses });
+            }
+            let covariance = self.sandwich(&sums, point).1;
+            for (k, kink) in self.each.iter().enumerate() {
+                let rows = ((&leverages[k] + 1e-100).log() / -3.0).exp();
+                let width = (kink.variance(&covariance) * rows).apply(Unary::Sqrt) * WIDTH;
+                widths[k] = numbers.substitute(&width).binary(Binary::Max, censuses[k].least_width);
+            }
+        }
+        unreachable!("the last round returns")
+    }
+
+    /// Equations that are smooth enough to solve, and too narrowly so to be biased by it.
+    pub fn smoothed(&self, slope: &Slope, share: f64) -> Result<System> {
+        // A logistic law has a standard deviation of 1.81.
+        self.compile(
+            self.equations(|k, s| (s * (1.81 / share) / &slope.widths[k]).apply(Unary::Expit)),
+        )
+    }
+
+    fn sums(&self, products: &[Product], point: &[f64]) -> Result<Vec<Matrix>> {
+        let (task, reducer) = (self.task, Reducer::new(products, &self.task.inputs)?);
+        Ok(reducer.sum(&task.uniforms(point), &task.frame.rows(), products.len()))
+    }
+
+    /// A row's share in determining its own switch, by the design alone.
+    fn leverage(&self, kink: &Kink, point: &[f64]) -> Result<Expr> {
+        let (weight, slopes) = (&self.summand.weight * &kink.matters, kink.slopes.clone());
+        let gram = self.sums(&[Product { weight, left: slopes.clone(), right: slopes }], point)?;
+        Ok(kink.square(&Spectrum::new(&gram[0], 1e-13).whitener()))
+    }
+
+    fn census(&self, kink: &Kink, point: &[f64], tolerance: f64) -> Result<Census> {
+        let (switch, weight) = (&kink.switch, &self.summand.weight * &kink.matters);
+        let (above, below) = (Expr::from(tolerance).less(switch), switch.less(-tolerance));
+        let size = (&above + &below).select(switch.apply(Unary::Abs).log(), 0.0);
+        let parts = Product::vector(weight.clone(), vec![1.0.into(), above, below, size]);
+        let sums = self.sums(&[parts], point)?.swap_remove(0);
+        let (count, above, below) = (sums[0], sums[1], sums[2]);
+        let (tied, mut least_width) = (count - above - below, tolerance);
+        if tied > kink.unknowns.len() as f64 + 0.5 {
+            // On a grid of values, a kernel must reach the next ones.
+            let columns = self.columns(&[switch.apply(Unary::Abs), weight], point)?;
+            let pairs = columns[0].iter().copied().zip(columns[1].iter().copied());
+            let mut rows: Vec<(f64, f64)> = pairs.filter(|row| row.0 > tolerance).collect();
+            rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            let mut left = tied.min(above + below) / 2.0;
+            let next = rows.iter().find(|row| {
+                left -= row.1;
+                left < 0.0
+            });
+            least_width = next.map_or(tolerance, |row| 0.6 * row.0);
+        }
+        let typical = (sums[3] / (above + below)).exp();
+        let first_width = (2.0 * typical / count.cbrt()).max(least_width);
+        let (fewer, is_fewer_above) = (above.min(below), above < below);
+        Ok(Census { count, tied, fewer, is_fewer_above, tolerance, first_width, least_width })
+    }
+
+    fn with_kernel(&self, point: &[f64], widths: &[Expr], censuses: &[Census]) -> Result<System> {
+        let kernel = |k: usize| (&self.each[k].switch / &widths[k]).apply(Unary::NormalPdf);
+        let halves = |(k, kink): (usize, &Kink)| {
+            let tolerance = censuses[k].tolerance;
+            let tilt = Expr::from(tolerance).less(&kink.switch) - kink.switch.less(-tolerance);
+            Product::vector(
+                &self.summand.weight * &kink.matters * kernel(k),
+                vec![1.0.into(), tilt],
+            )
+        };
+        let halves =
+            self.sums(&self.each.iter().enumerate().map(halves).collect::<Vec<_>>(), point)?;
+        let step = |k: usize, _: &Expr| {
+            // In a tail the mean of the densities on the two sides is too high, and their harmonic
+            // mean is not.
+            let harmonic = (1.0 - (halves[k][1] / halves[k][0]).powi(2)).max(0.25);
+            let (switch, Census { tolerance, is_fewer_above, .. }) =
+                (&self.each[k].switch, &censuses[k]);
+            // The rows that the fit passes through count on the side where they add more variance.
+            let side =
+                Expr::from(if *is_fewer_above { -tolerance } else { *tolerance }).less(switch);
+            let frozen = |expr: Expr| expr.apply(Unary::Frozen);
+            let density = frozen(kernel(k) * harmonic / &widths[k]);
+            frozen(side) + density * (switch - frozen(switch.clone()))
+        };
+        self.compile(Summand { is_gradient: self.summand.is_gradient, ..self.equations(step) })
+    }
+}
