@@ -41,6 +41,7 @@ pub use diagnostic::{Error, ErrorKind, Result};
 pub use fit::{Clustering, Estimate, EstimateRole, Fit, NullTest, Overidentification, Weighting};
 pub use fit::{CrossFit, CrossFitOptions, Hausman, NuisanceFit, Overlap};
 pub use fit::{FitOptions, InferenceOptions, Interval, Ties, Vcov, answer};
+pub use law::{CovariateSource, Covariates};
 pub use learn::{CustomLearner, Learner, Predict, Training};
 pub use model::{BuiltinModel, Model, builtin_model, builtin_models};
 pub use report::Report;

@@ -81,6 +81,8 @@ class Model:
         equation: str | None = None,
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
+        data: Any = None,
+        bind: Bindings | None = None,
         report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
@@ -93,6 +95,8 @@ class Model:
             equation: The equation to repair.
             order: 2 asks for second-order orthogonality.
             truth: The `truth` block to evaluate at. The default is the first.
+            data: Rows whose covariates replace the truth's law for them, as `fit` takes them.
+            bind: Expressions over their columns, as in `fit`.
         """
         return Derivation(self._run("derive", locals())[0])
 
@@ -102,6 +106,8 @@ class Model:
         equation: str | None = None,
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
+        data: Any = None,
+        bind: Bindings | None = None,
         report: Path | None = None,
         set: Values | None = None,
         seed: int | None = None,
@@ -113,6 +119,8 @@ class Model:
             equation: The only equation to check.
             order: 2 requires second derivatives in the nuisance to vanish too.
             truth: The `truth` block to evaluate at. The default is the first.
+            data: Rows whose covariates replace the truth's law for them, as `fit` takes them.
+            bind: Expressions over their columns, as in `fit`.
         """
         return Check(self._run("check", locals())[0])
 

@@ -14,7 +14,7 @@ use crate::derive::proof::{Proof, prove};
 use crate::derive::{self, Efficient, LawOptions, System, verify};
 use crate::diagnostic::Result;
 use crate::expr::Expr;
-use crate::law::World;
+use crate::law::{CovariateSource, Covariates, World};
 use crate::model::{Model, Named};
 use crate::timing::Timing;
 use examine::{Request, examine};
@@ -30,6 +30,8 @@ const NEARBY_TOLERANCE: f64 = 1e-6;
 pub struct CheckOptions {
     /// The law to evaluate at.
     pub law: LawOptions,
+    /// The covariates' law from data, in place of the truth's.
+    pub covariates: Option<Covariates>,
     /// Check this equation alone.
     pub equation: Option<String>,
     /// Require second derivatives in the nuisance to vanish too.
@@ -52,6 +54,9 @@ pub struct Check {
     pub(crate) model: String,
     #[serde(skip)]
     pub(crate) bias: Option<derive::curves::Bias>,
+    /// Which variables had their law from data, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covariates: Option<CovariateSource>,
     /// How long it took.
     pub timing: Timing,
 }
@@ -80,7 +85,7 @@ impl Model {
             Some(name) => vec![Some(self.equation(name)?)],
             None => self.equations.iter().map(Some).chain([None]).collect(),
         };
-        let world = options.law.essential_world(self)?;
+        let world = options.law.essential_world(self, options.covariates.as_ref())?;
         let system = System::new(&world)?;
         verify(&system)?;
         let efficient = system.efficient(system.tolerance(), &[])?;
@@ -110,6 +115,7 @@ impl Model {
             order: 1 + u8::from(options.second_order),
             model: self.argument(),
             bias: options.pictures.then(|| system.checked_bias(&efficient, only)).flatten(),
+            covariates: options.covariates.as_ref().map(|own| own.source().clone()),
             timing: Timing::since(start, 0.0),
         })
     }

@@ -54,8 +54,10 @@ fn step(rng: &mut Rng) -> f64 {
 
 impl<'a> Neighbours<'a> {
     pub fn new(system: &'a System<'a>, rule: &Rule) -> Result<Self> {
-        let varies =
-            |stage: &&Stage| stage.is_open && !(stage.is_finite() && stage.set.0.len() == 1);
+        let varies = |stage: &&Stage| {
+            stage.is_open && !(stage.is_finite() && stage.set.0.len() == 1)
+                || system.world.column(&stage.variable).is_some()
+        };
         let open: Vec<Stage> = rule.stages.iter().filter(varies).cloned().collect();
         let first = rule.stages.iter().take_while(|stage| stage.is_open).filter(varies);
         let arguments = system.unknowns.iter().flat_map(|unknown| unknown.arguments.clone());

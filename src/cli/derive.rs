@@ -1,9 +1,10 @@
 //! `orthoscore derive` and `orthoscore check`.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use super::{Common, Format, Output};
-use crate::{CheckOptions, DeriveOptions, LawOptions, Result};
+use crate::{CheckOptions, Covariates, DeriveOptions, LawOptions, Model, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -12,6 +13,12 @@ pub struct Arguments {
     /// Evaluate at this `truth` block [default: the first]
     #[arg(long, value_name = "NAME")]
     truth: Option<String>,
+    /// Take the law of the covariates from the rows of this data file
+    #[arg(long, value_name = "FILE")]
+    data: Option<PathBuf>,
+    /// Expressions over its columns for an observed name, as in `x=1,age,age^2,factor(region)`
+    #[arg(long, value_name = "NAME=EXPRESSION,...", value_parser = super::fit::binding, requires = "data")]
+    bind: Vec<(String, String)>,
     /// The equation to repair, for `derive`, or the only one to check
     #[arg(long, value_name = "NAME")]
     equation: Option<String>,
@@ -33,18 +40,29 @@ impl Arguments {
     fn law(&self, common: &Common) -> LawOptions {
         LawOptions { truth: self.truth.clone(), set: common.settings(), seed: common.seed }
     }
+
+    /// With the time that reading them took.
+    fn covariates(&self, model: &Model, common: &Common) -> Result<(Option<Covariates>, f64)> {
+        let Some(path) = self.data.clone() else { return Ok((None, 0.0)) };
+        let (start, data) = (Instant::now(), common.data(path)?);
+        let covariates = model.covariates(&data, &self.bind, &self.law(common))?;
+        Ok((Some(covariates), start.elapsed().as_secs_f64()))
+    }
 }
 
 pub fn derive(DeriveArguments { shared, at }: DeriveArguments, common: &Common) -> Result<Output> {
+    let model = common.model(shared.model.clone())?;
+    let (covariates, read_s) = shared.covariates(&model, common)?;
     let options = DeriveOptions {
+        covariates,
         law: shared.law(common),
         at,
         equation: shared.equation,
         second_order: shared.order == 2,
         pictures: common.report.is_some(),
     };
-    let model = common.model(shared.model)?;
-    let derivation = model.derive(&options)?;
+    let mut derivation = model.derive(&options)?;
+    derivation.timing.read_s = read_s;
     common.save(|| derivation.report(&model))?;
     match common.format {
         Format::Latex => Ok(Output { text: derivation.latex(), status: 0 }),
@@ -53,14 +71,17 @@ pub fn derive(DeriveArguments { shared, at }: DeriveArguments, common: &Common) 
 }
 
 pub fn check(arguments: Arguments, common: &Common) -> Result<Output> {
+    let model = common.model(arguments.model.clone())?;
+    let (covariates, read_s) = arguments.covariates(&model, common)?;
     let options = CheckOptions {
+        covariates,
         law: arguments.law(common),
         equation: arguments.equation,
         second_order: arguments.order == 2,
         pictures: common.report.is_some(),
     };
-    let model = common.model(arguments.model)?;
-    let check = model.check(&options)?;
+    let mut check = model.check(&options)?;
+    check.timing.read_s = read_s;
     common.save(|| check.report(&model))?;
     Ok(Output { status: u8::from(!check.passed()), ..common.show(check)? })
 }

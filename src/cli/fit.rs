@@ -42,7 +42,7 @@ pub struct Arguments {
     cross_fit: crate::CrossFitOptions,
 }
 
-fn binding(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn binding(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (name, items) = text.split_once('=').ok_or("write it as in `y=grade` or `x=1,age`")?;
     Ok((name.trim().into(), items.into()))
 }

@@ -29,7 +29,7 @@ use crate::algebra::Algebra;
 use crate::diagnostic::{Error, Result};
 use crate::eval::{Program, gradient_columns, hessian};
 use crate::expr::{Expr, Role};
-use crate::law::{Method, World};
+use crate::law::{Covariates, Method, World};
 use crate::linalg::{Matrix, Spectrum, rows};
 use crate::model::{Kind, Model, Restriction, Variable};
 use crate::timing::Timing;
@@ -64,14 +64,23 @@ impl Default for LawOptions {
 
 impl LawOptions {
     pub(crate) fn world<'m>(&self, model: &'m Model) -> Result<World<'m>> {
-        let mut world = World::new(model, self.truth.as_deref(), &self.set, self.seed)?;
+        self.world_with(model, None)
+    }
+
+    fn world_with<'m>(&self, model: &'m Model, rows: Option<&Covariates>) -> Result<World<'m>> {
+        let mut world = World::new(model, self.truth.as_deref(), &self.set, rows, self.seed)?;
+        world.require_means_only()?;
         truth::complete(&mut world)?;
         Ok(world)
     }
 
     /// The same, less what cannot change a bound or a verdict.
-    pub(crate) fn essential_world<'m>(&self, model: &'m Model) -> Result<World<'m>> {
-        let mut world = self.world(model)?;
+    pub(crate) fn essential_world<'m>(
+        &self,
+        model: &'m Model,
+        rows: Option<&Covariates>,
+    ) -> Result<World<'m>> {
+        let mut world = self.world_with(model, rows)?;
         truth::drop_idle_covariates(&mut world)?;
         Ok(world)
     }
@@ -82,6 +91,8 @@ impl LawOptions {
 pub struct DeriveOptions {
     /// The law to evaluate at.
     pub law: LawOptions,
+    /// The covariates' law from data, in place of the truth's.
+    pub covariates: Option<Covariates>,
     /// Points of the data at which to evaluate the scores, each as in `y=2, x[1]=0.4`.
     pub at: Vec<String>,
     /// Derive the orthogonal repair of this equation, in place of the efficient score.
@@ -104,7 +115,7 @@ impl Model {
     pub fn derive(&self, options: &DeriveOptions) -> Result<Derivation> {
         let start = Instant::now();
         let equation = options.equation.as_deref().map(|name| self.equation(name)).transpose()?;
-        let world = options.law.essential_world(self)?;
+        let world = options.law.essential_world(self, options.covariates.as_ref())?;
         let points = options
             .at
             .iter()
@@ -174,6 +185,7 @@ impl Model {
                 false => Default::default(),
             },
             story: story(&system, &efficient, formulas, options)?,
+            covariates: options.covariates.as_ref().map(|own| own.source().clone()),
             timing: Timing::since(start, 0.0),
         })
     }

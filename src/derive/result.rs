@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::formulas::Formulas;
 use crate::expr::Expr;
+use crate::law::CovariateSource;
 use crate::timing::Timing;
 
 /// The efficient score of a model. It prints as a derivation, and serialises as the JSON of `derive`.
@@ -40,6 +41,9 @@ pub struct Derivation {
     pub scores: Vec<Vec<f64>>,
     /// At each point, the derivative of each raw score in each finite nuisance.
     pub score_derivatives: Vec<Vec<Vec<f64>>>,
+    /// Which variables had their law from data, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covariates: Option<CovariateSource>,
     /// How long it took.
     pub timing: Timing,
     #[serde(skip)]

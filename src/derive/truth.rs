@@ -65,6 +65,7 @@ pub fn drop_idle_covariates(world: &mut World) -> Result<()> {
         _ => true,
     };
     if model.is_finite()
+        || world.covariates.is_some()
         || world.open_laws.len() <= 4
         || !nodes(&stated, |_| true).iter().all(passes_vectors_on)
     {

@@ -4,7 +4,7 @@
 
 use super::Program;
 use crate::diagnostic::Result;
-use crate::expr::{Expr, Jump, Range, jumps, nodes};
+use crate::expr::{Expr, Jump, Op, Range, Role, Unary, jumps, nodes};
 
 /// The jumps of `exprs` that a search from some of the `points` can cross. Each point has a value
 /// for each of `inputs`, which may be any nodes.
@@ -16,12 +16,14 @@ pub fn real_jumps(exprs: &[Expr], inputs: &[Expr], points: &[Vec<f64>]) -> Resul
     let (mut real, free) = (vec![], Expr::concat(exprs.to_vec()).variables());
     for jump in jumps(exprs) {
         // A test of other tests, such as `sign(r) > 0`, has no jump of its own.
-        let is_continuous = jump.switch.has_parameters() && !jump.switch.range().whole;
+        let is_continuous = nodes(std::slice::from_ref(&jump.switch), |node| !is_test(node))
+            .iter()
+            .any(|node| node.symbol().is_some() && node.has_parameters());
         if !is_continuous || !jump.switch.variables().iter().all(|v| free.contains(v)) {
             continue;
         }
         let mut movable = leaves(&jump.switch);
-        movable.retain(|&k| !inputs[k].range().whole);
+        movable.retain(|&k| !inputs[k].range().whole && !inputs[k].has(Role::Local));
         movable.sort_by_key(|&k| !inputs[k].has_parameters());
         let parameters = movable.iter().filter(|&&k| inputs[k].has_parameters()).count();
         let is_stepped = |expr: &&Expr| jump.sides(expr).iter().any(|side| side != *expr);
@@ -51,6 +53,14 @@ pub fn real_jumps(exprs: &[Expr], inputs: &[Expr], points: &[Vec<f64>]) -> Resul
     Ok(real)
 }
 
+/// Whether a node is a comparison or a sign.
+pub fn is_test(node: &Expr) -> bool {
+    match node.op() {
+        Op::Binary(op) => op.is_comparison(),
+        op => *op == Op::Unary(Unary::Sign),
+    }
+}
+
 /// The log-weights and bodies of the integrals in `exprs`. [`real_jumps`] does not look into them.
 pub fn integrands(exprs: &[Expr]) -> Vec<Expr> {
     let all = nodes(exprs, |_| true);
@@ -78,8 +88,14 @@ fn jumps_along(
         let middle = near.midpoint(far);
         *(if (at(middle)[0] > 0.0) == is_positive { &mut near } else { &mut far }) = middle;
     }
+    // Rounding makes a staircase of the switch, so the narrow span must take in several stairs.
+    let stair = (at(far)[0] - at(near)[0]).abs();
+    let mut distances = (0..12).map(|k| 1e-15 * width * 4_f64.powi(k));
+    let narrow = distances
+        .find(|d| (at(near + d)[0] - at(near - d)[0]).abs() > 16.0 * stair)
+        .unwrap_or(1e-14 * width);
     // Across a jump, the change does not shrink with the distance.
-    let [below, above, before, after] = [-1e-14, 1e-14, -1e-7, 1e-7].map(|d| at(near + d * width));
+    let [below, above, before, after] = [-1.0, 1.0, -1e5, 1e5].map(|d| at(near + d * narrow));
     let is_jump = |k: usize| {
         let (narrow, wide) = ((above[k] - below[k]).abs(), (after[k] - before[k]).abs());
         below[k].is_infinite() != above[k].is_infinite()

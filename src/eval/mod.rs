@@ -23,7 +23,7 @@ mod tape;
 mod vector;
 
 pub use anchor::{Anchored, anchor};
-pub use continuity::{integrands, real_jumps};
+pub use continuity::{integrands, is_test, real_jumps};
 pub use dual::{gradient_columns, hessian, value_and_gradient};
 pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};

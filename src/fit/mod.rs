@@ -6,6 +6,7 @@
 mod basis;
 mod bind;
 mod blocks;
+mod covariates;
 mod crossfit;
 mod explain;
 mod frame;

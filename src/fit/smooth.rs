@@ -3,7 +3,7 @@
 use super::task::Task;
 use crate::diagnostic::{Error, Result};
 use crate::eval::{integrands, real_jumps};
-use crate::expr::{Expr, Jump, jumps};
+use crate::expr::{Expr, Jump, Range, Rewriter, jumps};
 use crate::law::typical;
 
 /// How many rows each possible jump is tried in, besides those with a column's extremes.
@@ -38,17 +38,26 @@ pub fn find(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<Vec<Jump>> {
     if jumps(exprs).iter().all(|jump| !jump.switch.has_parameters()) {
         return Ok(vec![]);
     }
-    let known: Vec<Vec<(Expr, f64)>> = (telling_rows(task, exprs).into_iter().enumerate())
-        .map(|(turn, row)| [task.named(&nudged(task, point, turn)), task.frame.row(row)].concat())
-        .collect();
+    let with_point = |(turn, row)| [task.named(&nudged(task, point, turn)), row].concat();
+    let known: Vec<Vec<(Expr, f64)>> =
+        telling_rows(task, exprs).into_iter().enumerate().map(with_point).collect();
     let among = |exprs: &[Expr]| {
         let inputs = Expr::concat(exprs.to_vec()).variables();
-        let values = |known: &Vec<(Expr, f64)>| {
+        let values = |(turn, known): (usize, &Vec<(Expr, f64)>)| {
+            // The variable of an integral, say, has no value in a row.
+            let plain = |range: Range| {
+                let own = typical(range) + (turn as f64).sin() * 2.0;
+                if !range.whole && range.low < own && own < range.high {
+                    own
+                } else {
+                    typical(range)
+                }
+            };
             let value =
-                |v: &Expr| known.iter().find(|k| k.0 == *v).map_or(typical(v.range()), |k| k.1);
+                |v: &Expr| known.iter().find(|k| k.0 == *v).map_or(plain(v.range()), |k| k.1);
             inputs.iter().map(value).collect()
         };
-        real_jumps(exprs, &inputs, &known.iter().map(values).collect::<Vec<_>>())
+        real_jumps(exprs, &inputs, &known.iter().enumerate().map(values).collect::<Vec<_>>())
     };
     for integrand in integrands(exprs).chunks(1) {
         if !among(integrand)?.is_empty() {
@@ -61,8 +70,18 @@ pub fn find(task: &Task, exprs: &[Expr], point: &[f64]) -> Result<Vec<Jump>> {
     among(exprs)
 }
 
+/// Whether scalars jump that may still call unknown functions.
+pub fn jumps_with_functions(task: &Task, exprs: &[Expr]) -> bool {
+    let mut rewriter = Rewriter::default();
+    let stand_in = |_: &mut Rewriter, node: &Expr| {
+        node.callee().map(|_| Expr::local("function", node.digest(), node.range()))
+    };
+    let exprs: Vec<Expr> = exprs.iter().map(|expr| rewriter.rewrite(expr, &stand_in)).collect();
+    find(task, &exprs, &task.start).is_ok_and(|jumps| !jumps.is_empty())
+}
+
 /// Evenly spread rows, and those in which a rare indicator is on.
-fn telling_rows(task: &Task, exprs: &[Expr]) -> Vec<usize> {
+fn telling_rows(task: &Task, exprs: &[Expr]) -> Vec<Vec<(Expr, f64)>> {
     let (frame, used) = (&task.frame, Expr::concat(exprs.to_vec()).variables());
     let mut columns: Vec<usize> = (0..frame.leaves.len()).collect();
     columns.retain(|&k| used.contains(&frame.leaves[k]));
@@ -72,8 +91,8 @@ fn telling_rows(task: &Task, exprs: &[Expr]) -> Vec<usize> {
         [frame.extents[k].least, frame.extents[k].most]
             .map(|extreme| frame.columns[k].iter().position(|&x| x == extreme))
     });
-    let spread = (0..frame.count).step_by(frame.count.div_ceil(ROWS));
-    spread.chain(extremes.flatten().take(MOST_EXTREMES)).collect()
+    let extremes = extremes.flatten().take(MOST_EXTREMES).map(|row| frame.row(row));
+    frame.some_rows(ROWS).into_iter().chain(extremes).collect()
 }
 
 /// A jump can vanish at one point, as when its coefficient is zero, so two turns in three move.

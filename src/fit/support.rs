@@ -10,7 +10,7 @@ pub fn check(instance: &Instance, frame: &Frame) -> Result<()> {
     let model = instance.model;
     for factor in &model.factors {
         for (violation, wording) in factor.violations() {
-            if !violation.has_parameters() && !violation.has(Role::Latent) {
+            if !violation.has_parameters() && is_in(instance, frame, &violation) {
                 let violation = instance.scalar(&model.only_where_present(factor, &violation));
                 if let Some(row) = frame.evaluate(&violation, &[])?.iter().position(|&x| x != 0.0) {
                     let message = format!("{wording}, but is not in {}", frame.locate(row));
@@ -25,7 +25,7 @@ pub fn check(instance: &Instance, frame: &Frame) -> Result<()> {
         factor.variables.iter().zip(&factor.supports).map(|(own, set)| (own, set, &factor.span))
     });
     for (variable, set, span) in declared.chain(of_laws) {
-        if set.ends().iter().any(|end| end.has(Role::Latent)) {
+        if !set.ends().iter().all(|end| is_in(instance, frame, end)) {
             continue;
         }
         for (position, leaf) in instance.symbolic(variable).iter().enumerate() {
@@ -37,6 +37,12 @@ pub fn check(instance: &Instance, frame: &Frame) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether the frame has every random variable of `expr`.
+fn is_in(instance: &Instance, frame: &Frame, expr: &Expr) -> bool {
+    let has = |v: &Expr| frame.leaves.contains(v) || frame.constants.iter().any(|own| own.0 == *v);
+    Expr::concat(instance.symbolic(expr)).variables().iter().all(|v| !v.is_random() || has(v))
 }
 
 fn check_entry(

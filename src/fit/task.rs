@@ -215,7 +215,8 @@ impl Graphs {
 
         let fused = |expr: Expr| {
             let written = Expander::keeping_products(&instance.sizes).scalar(&expr);
-            instance.numeric(&[fuse::fuse_sums(&written, parameters)]).swap_remove(0)
+            let centred = super::kinks::centre_integrals(&written);
+            instance.numeric(&[fuse::fuse_sums(&centred, parameters)]).swap_remove(0)
         };
         let whole = model.objective();
         let moments = if whole.is_some() { vec![] } else { model.moments() };

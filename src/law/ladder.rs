@@ -17,6 +17,8 @@ const MOST_TRIED: usize = 8;
 const LAST_LEVEL: usize = 10;
 /// Rows times their cost, in one evaluation and in all.
 const MOST_WORK: [f64; 2] = [3e6, 1.2e7];
+/// A table of covariates counts as no more rows than this, so the work allowed grows with it.
+const TABLE_ROWS: f64 = 500.0;
 const SEQUENCES: u32 = 8;
 /// The error may exceed the change at the next level by this much: for a sieve, whose changes have
 /// one sign, and for a rule, where two levels can err alike.
@@ -160,7 +162,8 @@ fn relative(errors: &[f64], quantities: &[Quantity]) -> f64 {
 impl<'r, T> Ladder<'r, '_, T> {
     fn rung(&mut self, grid: Grid, sieve_level: usize) -> Result<Option<Rung<'r, T>>> {
         let Some(rows) = self.rule.rows(&grid, None)? else { return Ok(None) };
-        let work = rows.weights.len() as f64 * (self.goal.costs[sieve_level] + self.rule.cost());
+        let work = rows.weights.len() as f64 * (self.goal.costs[sieve_level] + self.rule.cost())
+            / (self.rule.world.table_rows() as f64 / TABLE_ROWS).max(1.0);
         if self.work > 0.0
             && (work > MOST_WORK[0] * self.goal.effort
                 || self.work + work > MOST_WORK[1] * self.goal.effort)

@@ -5,6 +5,7 @@
 
 mod basis;
 mod branch;
+mod empirical;
 mod ladder;
 mod mass;
 mod rows;
@@ -14,6 +15,7 @@ mod stage;
 mod world;
 
 pub use basis::{Basis, Sieve};
+pub use empirical::{CovariateSource, Covariates};
 pub use ladder::{Goal, Method, Quantity, SIEVE_LEVELS, Settled, glance, settle};
 pub use mass::{check_mass, typical};
 pub use rule::Rule;

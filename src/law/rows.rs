@@ -5,14 +5,17 @@ use std::sync::PoisonError;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Rule;
 use super::branch::Branch;
+use super::{Covariates, Rule, Stage};
 use crate::diagnostic::Result;
-use crate::eval::{LineState, Resolution};
+use crate::eval::{LineState, Resolution, Tape};
 use crate::expr::Expr;
 use crate::integrate::{Draws, Points, reach};
 use crate::limits::RULE_POINTS;
 
+/// So many rows are allowed for each in a table of covariates, within a limit on all their cells.
+const NODES_BY_ROW: usize = 2_000;
+const MOST_CELLS: usize = 200_000_000;
 /// Rows lighter than this may be dropped where their own rule breaks down, as by overflow.
 pub(super) const NEGLIGIBLE: f64 = 1e-22;
 
@@ -24,7 +27,7 @@ pub(super) struct Grid {
     pub sampling: Option<(std::ops::Range<u32>, usize)>,
 }
 
-/// Three columns for each stage so far, and weights.
+/// Three columns for each stage so far, and weights. A covariate from a table fills only the first.
 #[derive(Default)]
 pub(super) struct Rows {
     pub columns: Vec<Vec<f64>>,
@@ -53,7 +56,31 @@ impl Rule<'_> {
         Ok(self.rows_along(grid, surface, direction)?.map(|(rows, _)| rows))
     }
 
-    /// The same, with the best coordinate of the quasi-random points turned to `direction`.
+    fn most_rows(&self) -> usize {
+        let width =
+            |stage: &Stage| if self.world.column(&stage.variable).is_some() { 1 } else { 3 };
+        let cells = 4 + self.stages.iter().map(width).sum::<usize>();
+        (NODES_BY_ROW * self.world.table_rows()).min(MOST_CELLS / cells).max(RULE_POINTS)
+    }
+
+    /// The weights of the table's rows, with any tilt, or one weight if no stage comes from a table.
+    fn table_weights(&self) -> Result<Vec<f64>> {
+        let listed =
+            self.stages.iter().filter(|stage| self.world.column(&stage.variable).is_some());
+        let tilts: Vec<Expr> = listed.map(|stage| stage.log_density.clone()).collect();
+        let Some(Covariates(table)) = self.world.covariates.as_ref().filter(|_| !tilts.is_empty())
+        else {
+            return Ok(vec![1.0]);
+        };
+        let tape = Tape::new(&[tilts.into_iter().sum::<Expr>().exp()], &[], &table.leaves)?;
+        let columns: Vec<&[f64]> = table.columns.iter().map(Vec::as_slice).collect();
+        let mut weights = tape.columns(&[], &columns, table.weights.len()).swap_remove(0);
+        weights.iter_mut().zip(&table.weights).for_each(|(weight, share)| *weight *= share);
+        let total: f64 = weights.iter().sum();
+        Ok(weights.iter().map(|weight| weight / total).collect())
+    }
+
+    /// The same as [`Self::rows`], with the best coordinate of the quasi-random points turned to `direction`.
     pub(super) fn rows_along(
         &self,
         grid: &Grid,
@@ -68,13 +95,29 @@ impl Rule<'_> {
             }
             None => Draws { scores: vec![], weights: vec![1.0] },
         };
-        let mut rows = Rows {
-            weights: draws.weights.clone(),
-            draws: (0..draws.weights.len()).collect(),
-            ..Rows::default()
-        };
+        let (most_rows, shares) = (self.most_rows(), self.table_weights()?);
+        if shares.len() * draws.weights.len() > most_rows {
+            return Ok(None);
+        }
+        let mut rows = Rows::default();
+        // The row of the table that each row starts from.
+        let mut sources = vec![];
+        for (source, share) in shares.iter().enumerate() {
+            rows.weights.extend(draws.weights.iter().map(|weight| weight * share));
+            rows.draws.extend(0..draws.weights.len());
+            sources.resize(rows.weights.len(), source);
+        }
         let floor = (-grid.levels.iter().map(|r| reach(r.level)).fold(60.0, f64::max) - 12.0).exp();
         for (index, step) in self.steps.iter().enumerate() {
+            if let Some(column) = self.world.column(&self.stages[index].variable) {
+                rows.columns.extend([
+                    sources.iter().map(|&row| column[row]).collect(),
+                    vec![],
+                    vec![],
+                ]);
+                rows.whole.push(false);
+                continue;
+            }
             let sampling = grid.sampling.as_ref().filter(|_| self.is_sampled(index));
             let crossing = surface
                 .filter(|surface| surface.stage == index)
@@ -89,6 +132,7 @@ impl Rule<'_> {
                 .parents
                 .iter()
                 .flat_map(|parent| &rows.columns[3 * parent..3 * parent + 3])
+                .filter(|column| !column.is_empty())
                 .collect();
             let (firsts, groups) = distinct(&keys, rows.weights.len());
             let inputs: Vec<Vec<f64>> = firsts.iter().map(|&row| step.inputs(&rows, row)).collect();
@@ -102,7 +146,7 @@ impl Rule<'_> {
             drop(kept);
             if let Some((Branch::Nodes(points, _), ..)) = &first
                 && sampling.is_none()
-                && points.len() * rows.weights.len() > 2 * RULE_POINTS
+                && points.len() * rows.weights.len() > 2 * most_rows
             {
                 return Ok(None);
             }
@@ -152,7 +196,7 @@ impl Rule<'_> {
                     }
                     _ => {}
                 }
-                if kept.len() > RULE_POINTS {
+                if kept.len() > most_rows {
                     return Ok(None);
                 }
             }
@@ -160,10 +204,12 @@ impl Rule<'_> {
                 rows.columns
                     .par_iter_mut()
                     .with_min_len(if kept.len() < 10_000 { usize::MAX } else { 1 })
+                    .filter(|column| !column.is_empty())
                     .for_each(|column| *column = kept.iter().map(|&row| column[row]).collect());
             }
             rows.columns.extend([points.anchor, points.offset, points.log_offset]);
             rows.draws = kept.iter().map(|&row| rows.draws[row]).collect();
+            sources = kept.iter().map(|&row| sources[row]).collect();
             rows.weights = weights;
             rows.whole.push(branches.iter().any(|branch| branch.1));
         }

@@ -139,6 +139,7 @@ impl<'w> Rule<'w> {
         }
         for stage in self.stages.iter().rev().filter(|stage| !given.contains(&stage.variable)) {
             if mean.contains(&stage.variable) {
+                self.world.column(&stage.variable).is_none().then_some(())?;
                 mean = mean.mean_over(&stage.variable, &stage.set, &stage.log_density).stable();
                 (stage.unless.is_none() && !mean.has_integrals()).then_some(())?;
             }
@@ -189,6 +190,7 @@ impl<'w> Rule<'w> {
             self.stages[index..].iter().map(multiplier).fold(1, usize::saturating_mul);
         match &self.stages[index..] {
             [_] => false,
+            [own, ..] if self.world.column(&own.variable).is_some() => false,
             rest => !rest[0].is_finite() || combinations > 8,
         }
     }
@@ -269,7 +271,7 @@ impl Step {
         self.parents
             .iter()
             .flat_map(|parent| &rows.columns[3 * parent..3 * parent + 3])
-            .map(|column| column[row])
+            .map(|column| column.get(row).copied().unwrap_or(0.0))
             .collect()
     }
 }

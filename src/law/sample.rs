@@ -131,7 +131,7 @@ impl<'r> Sample<'r> {
             let columns: Vec<&[f64]> = all_columns
                 .iter()
                 .chain(&tabulated)
-                .map(|column| &column[start..start + count])
+                .map(|column| column.get(start..start + count).unwrap_or_default())
                 .collect();
             let gradients = programs
                 .iter()
@@ -237,6 +237,13 @@ impl<'r> Sample<'r> {
                     cases.into_iter().partition(|case| case.0.contains(&stage.variable));
                 cases = others;
                 for (switch, factor) in own {
+                    if world.column(&stage.variable).is_some() {
+                        return Err(Error::refusal(format!(
+                            "a jump in `{}` that moves with a parameter needs its density, and rows of data have none",
+                            stage.variable.name()
+                        ))
+                        .help("leave out `--data`, and give it a law in a `truth`"));
+                    }
                     let at_atom = |atom: Expr| {
                         (
                             switch.replace(&stage.variable, &atom),
@@ -271,7 +278,9 @@ fn keys<'a>(exprs: &[Expr], inputs: &[Expr], columns: &'a [Vec<f64>]) -> Vec<&'a
 }
 
 fn picked(columns: &[Vec<f64>], rows: &[usize]) -> Vec<Vec<f64>> {
-    columns.iter().map(|column| rows.iter().map(|&row| column[row]).collect()).collect()
+    let pick =
+        |column: &Vec<f64>| rows.iter().filter_map(|&row| column.get(row).copied()).collect();
+    columns.iter().map(pick).collect()
 }
 
 /// The products of two ranges of columns, in fixed strips so that threads cannot change the sum.

@@ -1,9 +1,10 @@
 //! A model at one truth: a number for each parameter, a formula for each unknown function, and a
 //! law for each variable that the model leaves open.
 
+use super::Covariates;
 use crate::diagnostic::{Error, Result, Span};
 use crate::expr::{Expr, Op, Range, Rewriter, Role, Set, Sizes, Symbol, nodes};
-use crate::model::{Definition, Factor, Form, Instance, Kind, Model, Variable};
+use crate::model::{Definition, Factor, Form, Instance, Kind, Model, Truth, Variable};
 
 #[derive(Clone)]
 pub struct World<'m> {
@@ -20,13 +21,23 @@ pub struct World<'m> {
     pub open_laws: Vec<Factor>,
     /// Terms added to the log-densities of some of those variables.
     pub tilts: Vec<(Expr, Expr)>,
+    /// The rows whose law some of those variables have instead.
+    pub covariates: Option<Covariates>,
     pub seed: u64,
 }
 
 impl<'m> World<'m> {
-    pub fn new(model: &'m Model, truth: Option<&str>, settings: &str, seed: u64) -> Result<Self> {
+    pub fn new(
+        model: &'m Model,
+        truth: Option<&str>,
+        settings: &str,
+        covariates: Option<&Covariates>,
+        seed: u64,
+    ) -> Result<Self> {
         let (truth, settings) = (model.truth(truth)?, model.settings("--set", settings)?);
-        let layers: Vec<_> = truth.into_iter().chain([&settings]).collect();
+        let overruled = |layer: &Truth| covariates.map_or(layer.clone(), |own| own.overrule(layer));
+        let layers: Vec<Truth> = truth.into_iter().chain([&settings]).map(overruled).collect();
+        let layers: Vec<&Truth> = layers.iter().collect();
         let instance = Instance::new(model, &layers, Sizes::new())?;
         let point: Vec<f64> =
             instance.parameters.iter().map(|p| p.value.unwrap_or(f64::NAN)).collect();
@@ -51,7 +62,7 @@ impl<'m> World<'m> {
             open_laws.push(law);
         }
         let truth = truth.and_then(|truth| truth.name.clone());
-        Ok(Self {
+        let mut world = Self {
             instance,
             truth,
             law_point: point.clone(),
@@ -59,8 +70,11 @@ impl<'m> World<'m> {
             functions,
             open_laws,
             tilts: vec![],
+            covariates: covariates.cloned(),
             seed,
-        })
+        };
+        world.open_laws.splice(..0, world.place_holders()?);
+        Ok(world)
     }
 
     pub fn model(&self) -> &'m Model {

@@ -20,6 +20,7 @@ impl fmt::Display for Verdict {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.covariates.iter().try_for_each(|source| writeln!(f, "{source}\n"))?;
         for (index, equation) in self.equations.iter().enumerate() {
             let gap = if index > 0 { "\n" } else { "" };
             writeln!(f, "{gap}{}: {}", equation.name, verdict(equation, self))?;

@@ -46,7 +46,8 @@ impl Derivation {
         };
         Document {
             title,
-            subtitle: format!("Numbers are at {truth}{}.", values.join(", ")),
+            subtitle: format!("Numbers are at {truth}{}.", values.join(", "))
+                + &self.covariates.as_ref().map_or(String::new(), |own| format!(" {own}")),
             sections: vec![
                 (
                     if story.restrictions.is_empty() { "Scores" } else { "Restrictions" },

@@ -150,20 +150,24 @@ impl Piecewise<'_> {
         change -= Spectrum::new(&gram(&weights), 1e-12).inverse() * pull;
 
         let held = gram(&inside.map(|x| f64::from(x > 0.0)));
-        let held =
+        // A move changes nothing if it leaves those switches at zero and the smooth part as it is.
+        let both =
             &held / held.amax().max(f64::MIN_POSITIVE) + self.derivative.tr_mul(&self.derivative);
-        let open =
-            Spectrum::with_scale(&held, &held.diagonal().map(|x| x.max(1.0)), 1e-12).null_space();
+        let sizes = both
+            .diagonal()
+            .zip_map(&held.diagonal(), |own, held| if held > 0.0 { own } else { own.max(1.0) });
+        let open = Spectrum::with_scale(&both, &sizes, 1e-12).null_space();
         let mut now = switches + self.moves(&change);
         for direction in (0..30).flat_map(|_| open.column_iter()) {
             let rates = self.moves(&direction.into_owned());
             let least = 1e-9 * rates.amax();
             let crossing = (0..now.len()).filter(|&i| inside[i] == 0.0 && rates[i].abs() > least);
-            let (low, high) = crossing
-                .map(|i| -now[i] / rates[i])
-                .fold((f64::NEG_INFINITY, f64::INFINITY), |(low, high), t| {
+            let (low, high) = crossing.map(|i| -now[i] / rates[i]).fold(
+                (f64::NEG_INFINITY, f64::INFINITY),
+                |(low, high), t| {
                     if t < 0.0 { (low.max(t), high) } else { (low, high.min(t)) }
-                });
+                },
+            );
             let middle = Some(low.midpoint(high)).filter(|t| t.is_finite()).unwrap_or(0.0);
             change += direction * middle;
             now += rates * middle;

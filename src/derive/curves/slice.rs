@@ -165,6 +165,7 @@ impl Slice {
         let mut held: Vec<(Expr, f64)> = vec![];
         for stage in &stages[..stages.len() - 1] {
             let (stage, forced) = given(stage, &held);
+            let forced = forced.or(world.column(&stage.variable).and(stage.set.0[0].low.value()));
             let value = forced.or_else(|| Some(Nodes::of_stage(world, &stage)?.typical(&stage)))?;
             held.push((stage.variable, value));
         }

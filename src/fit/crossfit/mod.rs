@@ -26,7 +26,7 @@ mod weights;
 use std::sync::Arc;
 
 use super::task::Task;
-use super::{Fit, FitOptions, Interval, Vcov, explain, inference, joint};
+use super::{Fit, FitOptions, Interval, Vcov, explain, inference, joint, smooth};
 use crate::diagnostic::{Error, Result};
 use crate::eval::Summand;
 use crate::learn::{CustomLearner, Learner};
@@ -73,9 +73,12 @@ pub(super) fn fit(model: &Model, data: &Data, options: &FitOptions) -> Result<Fi
     let options = &FitOptions { given: rest, ..options.clone() };
     let mut task = Task::new(model, data, options)?;
     given.read(&mut task, data)?;
+    // A learner cannot follow a score that jumps, but a finite submodel can.
+    let is_learnable =
+        |own: &Recipe| !own.are_scores || !smooth::jumps_with_functions(&task, &own.equations);
     if let Some(fit) = plain_equation(&task)? {
         Ok(fit)
-    } else if let Some(recipe) = Recipe::new(&task, &given)? {
+    } else if let Some(recipe) = Recipe::new(&task, &given)?.filter(is_learnable) {
         cross_fit(&mut task, data, &given, &recipe)
     } else {
         let mut fit = submodel::fit(&task, data, &given)?;

@@ -1,8 +1,10 @@
 //! Kinks in; a solution of the rounded problem, with ever narrower steps, out.
 
+use std::ops::Range;
+
 use super::super::explain;
 use super::super::search::Search;
-use super::steps::Kinks;
+use super::steps::{Kink, Kinks};
 use crate::diagnostic::Result;
 use crate::eval::System;
 use crate::linalg::Matrix;
@@ -10,7 +12,6 @@ use crate::solve::{Effort, Linearised, Solution, Stop, Sums};
 
 /// The widths shrink by this much at each stage.
 const SHRINK: f64 = 4.0;
-const MOST_STAGES: usize = 24;
 /// So many stages may fail before the search gives up.
 const MOST_FAILURES: usize = 4;
 /// About how many rows the spread of a switch is judged by.
@@ -44,9 +45,13 @@ impl Kinks<'_> {
     pub fn approach(&self, first: Option<&[f64]>) -> Result<Near> {
         let rows = self.task.frame.rows();
         let share = 0.7 * (rows.count as f64).cbrt().recip();
+        let straight = if first.is_none() { self.straight_root()? } else { None };
+        let first = first.or(straight.as_deref());
         let mut widths = self.spreads(first.unwrap_or(&self.task.start))?;
+        // Where most rows tie, the spread shrinks with the width for ever.
+        let floors: Vec<f64> = widths.iter().map(|width| 1e-7 * width).collect();
         let (mut last, mut failures, mut steps): (Option<Near>, _, _) = (None, vec![], 0);
-        for _ in 0..MOST_STAGES {
+        loop {
             let system = self.rounded(&widths)?;
             let search = self.search(&system);
             let effort = Effort { tolerance: 1e-4, ..Effort::ROUGH };
@@ -54,10 +59,14 @@ impl Kinks<'_> {
                 .filter(|solution| solution.stop == Stop::Solved)
                 .unwrap_or_else(|| search.run(first));
             steps += solution.steps;
-            let wanted: Vec<f64> =
-                self.spreads(&solution.point)?.iter().map(|x| x * share).collect();
+            let wanted: Vec<f64> = self
+                .spreads(&solution.point)?
+                .iter()
+                .zip(&floors)
+                .map(|(x, floor)| floor.max(x * share))
+                .collect();
             let is_narrow = widths.iter().zip(&wanted).all(|(own, wanted)| *own <= 1.5 * wanted);
-            let narrower = |(own, wanted): (&f64, f64)| wanted.clamp(own / SHRINK, *own);
+            let narrower = |(own, wanted): (&f64, f64)| wanted.max(own / SHRINK).min(*own);
             let next = widths.iter().zip(wanted).map(narrower).collect();
             if solution.stop == Stop::Solved {
                 let Solution { point, sums, .. } = solution;
@@ -76,13 +85,33 @@ impl Kinks<'_> {
         last.ok_or_else(|| failures.swap_remove(failures.len() - 1))
     }
 
+    /// The root with a straight line for each step, if that makes the equations linear. It is found
+    /// from anywhere, whereas bounded equations are nearly flat far from their root.
+    fn straight_root(&self) -> Result<Option<Vec<f64>>> {
+        let mut found: Option<Vec<f64>> = None;
+        for _ in (0..3).filter(|_| !self.summand.is_gradient) {
+            let start = found.as_ref().unwrap_or(&self.task.start);
+            let widths = self.spreads(start)?;
+            let system = self.compile(self.equations(|k, s| s / (4.0 * widths[k]) + 0.5))?;
+            let rows = self.task.frame.rows();
+            match system
+                .is_linear()
+                .then(|| self.search(&system).polish(&rows, start, Effort::ROUGH))
+            {
+                Some(Solution { stop: Stop::Solved, point, .. }) => found = Some(point),
+                _ => break,
+            }
+        }
+        Ok(found)
+    }
+
     /// For each kink, the median distance of its switch from its median, or failing that from zero.
     fn spreads(&self, point: &[f64]) -> Result<Vec<f64>> {
         let median = |values: &mut [f64]| match values.len() {
             0 => f64::NAN,
             count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
         };
-        let spread = |kink: &super::steps::Kink| {
+        let spread = |kink: &Kink| {
             let columns = self.columns(&[kink.switch.clone(), kink.matters.clone()], point)?;
             let any = columns[1].iter().filter(|&&matters| matters > 0.0).count();
             let pairs = columns[0].iter().zip(&columns[1]);
@@ -98,22 +127,27 @@ impl Kinks<'_> {
         self.each.iter().map(spread).collect()
     }
 
-    /// Follows a minimum of the rounded loss until the widths are lost in rounding. There is no
-    /// answer if the search loses it while they still matter.
-    pub fn narrow(&self, start: &[f64], widths: &[f64]) -> Result<Option<Vec<f64>>> {
-        const FACTOR: f64 = 8.0;
-        let (rows, effort) = (self.task.frame.rows(), Effort { tolerance: 1e-6, ..Effort::ROUGH });
-        let (mut point, mut solved) = (start.to_vec(), 0);
-        for stage in 1..=10 {
-            let widths: Vec<f64> = widths.iter().map(|width| width / FACTOR.powi(stage)).collect();
+    /// Follows a minimum of the rounded loss through some of the stages that divide `widths` by 8.
+    /// Also says whether any of them converged, since the last are lost in rounding.
+    pub fn narrow(
+        &self,
+        start: &[f64],
+        widths: &[f64],
+        stages: Range<i32>,
+    ) -> Result<(Vec<f64>, bool)> {
+        let effort = Effort { tolerance: 1e-6, most_steps: 80, ..Effort::FULL };
+        let (mut point, mut is_solved) = (start.to_vec(), false);
+        for stage in stages {
+            let widths: Vec<f64> = widths.iter().map(|width| width / 8_f64.powi(stage)).collect();
+            let rows = self.task.frame.rows();
             let solution = self.search(&self.rounded(&widths)?).polish(&rows, &point, effort);
             match solution.stop {
-                Stop::Solved => solved = stage,
+                Stop::Solved => is_solved = true,
                 Stop::Stalled | Stop::OutOfSteps => {}
                 _ => break,
             }
             point = solution.point;
         }
-        Ok((solved >= 3).then_some(point))
+        Ok((point, is_solved))
     }
 }

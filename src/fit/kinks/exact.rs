@@ -4,6 +4,7 @@
 //! which is solved exactly and, if the model is curved, again from its root. The certificate is a
 //! value from 0 to 1 for each step on its switch, with which the equations hold over all the rows.
 
+use super::super::frame::gather;
 use super::approach::Near;
 use super::steps::{Kink, Kinks};
 use crate::diagnostic::Result;
@@ -184,10 +185,7 @@ impl<'a> Finisher<'a> {
         let (switches, units) = (&state.switches[index], &self.units[index]);
         let rows: Vec<usize> =
             (0..switches.len()).filter(|&i| switches[i].abs() <= reach * units[i]).collect();
-        let all =
-            task.frame.rows().columns.into_iter().chain(state.sides.iter().map(Vec::as_slice));
-        let gathered: Vec<Vec<f64>> =
-            all.map(|own| rows.iter().map(|&i| own[i]).collect()).collect();
+        let gathered = [task.frame.gather(&rows), gather(&state.sides, &rows)].concat();
         let (columns, uniforms) =
             (Rows::new(&gathered, rows.len()).columns, task.uniforms(&state.point));
         let values = self.tapes[index].columns(&uniforms, &columns, rows.len());

@@ -5,6 +5,7 @@
 //! without rounding, and `slope` estimates the derivative of the equations' mean.
 
 mod approach;
+mod centre;
 mod exact;
 mod slope;
 mod steps;
@@ -25,6 +26,7 @@ use crate::expr::{Expr, Role, Unary};
 use crate::linalg::{Matrix, Spectrum, Vector};
 use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums};
 use approach::Near;
+pub use centre::centre_integrals;
 use exact::{Exact, Finisher};
 use slope::Slope;
 use steps::Kinks;
@@ -68,6 +70,7 @@ pub fn solve(search: &Search, first: Option<&[f64]>) -> Result<Found> {
         return Err(Error::input("`--interval profile` needs a likelihood with no kinks")
             .help("`--interval score` works with any equations"));
     }
+    task.frame.rows_here("a fit with jumps or kinks")?;
     Kinks::new(task, summand, search.domain, jumps).solve(first)
 }
 
@@ -147,36 +150,40 @@ impl Kinks<'_> {
     /// The least of the minima near the rounded one. A convex loss has no others.
     fn minimum(&self, near: &Near) -> Result<Exact> {
         let finisher = Finisher::new(self, near)?;
-        let descend = |start: &[f64]| -> Result<Option<Exact>> {
-            if let Some(exact) = finisher.finish(start)? {
-                return Ok(Some(exact));
-            }
-            let Some(point) = self.narrow(start, &near.widths)? else { return Ok(None) };
-            let close = Exact { point, is_unique: true, is_monotone: false, rounds: 0 };
-            Ok(finisher
-                .finish(&close.point)?
-                .map(|own| Exact { is_monotone: false, ..own })
-                .or(Some(close)))
+        // Without a certificate, a few stages of narrowing are enough to rank a minimum.
+        let descend = |start: &[f64]| -> Result<(Vec<f64>, Option<Exact>)> {
+            Ok(match finisher.finish(start)? {
+                Some(exact) => (exact.point.clone(), Some(exact)),
+                None => (self.narrow(start, &near.widths, 1..3)?.0, None),
+            })
         };
-        let mut found = Vec::from_iter(descend(&near.point)?);
-        let is_straight =
-            self.each.iter().flat_map(|kink| &kink.slopes).all(|x| !x.has_parameters());
-        if !(is_straight && found.first().is_some_and(|exact| exact.is_monotone)) {
-            for start in self.restarts(near)? {
-                found.extend(descend(&start)?);
-            }
-        }
+        let mut best = descend(&near.point)?;
         let stated = self.compile(self.summand.clone())?;
         let problem = self.task.over(&stated, self.task.frame.rows());
-        let valued = found.into_iter().map(|exact| (problem.value(&exact.point), exact));
-        // The earlier of two that tie stays.
-        let best = valued.reduce(|a, b| if b.0 < a.0 - 1e-13 * a.0.abs() { b } else { a });
-        best.map(|pair| pair.1).ok_or_else(|| {
-            let sums = problem.sums(&near.point, true);
-            let stalled =
-                Solution { stop: Stop::Stalled, point: near.point.clone(), sums, steps: 0 };
-            explain::failure(self.task, &stated, &stalled)
-        })
+        let is_straight =
+            self.each.iter().flat_map(|kink| &kink.slopes).all(|x| !x.has_parameters());
+        if !(is_straight && best.1.as_ref().is_some_and(|exact| exact.is_monotone)) {
+            for start in self.restarts(near)? {
+                let (other, least) = (descend(&start)?, problem.value(&best.0));
+                if problem.value(&other.0) < least - 1e-13 * least.abs() {
+                    best = other;
+                }
+            }
+        }
+        let (point, is_solved) = match best {
+            (_, Some(exact)) => return Ok(exact),
+            (point, None) => self.narrow(&point, &near.widths, 3..11)?,
+        };
+        let least = problem.value(&point);
+        match finisher.finish(&point)? {
+            Some(exact) if problem.value(&exact.point) <= least + 1e-13 * least.abs() => Ok(exact),
+            _ if is_solved => Ok(Exact { point, is_unique: true, is_monotone: false, rounds: 0 }),
+            _ => {
+                let sums = problem.sums(&point, true);
+                let stalled = Solution { stop: Stop::Stalled, point, sums, steps: 0 };
+                Err(explain::failure(self.task, &stated, &stalled))
+            }
+        }
     }
 
     /// The best point of a fresh search at the last widths, and points a few standard errors away.

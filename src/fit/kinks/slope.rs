@@ -44,7 +44,7 @@ impl Kinks<'_> {
     pub fn slope(&self, point: &[f64], near: &Near) -> Result<Slope> {
         let mut numbers =
             Rewriter::replacing(self.task.named(point).into_iter().map(|(p, x)| (p, x.into())));
-        let census = |(kink, width): (&Kink, &f64)| self.census(kink, point, 1e-7 * width);
+        let census = |(kink, width): (&Kink, &f64)| self.census(kink, point, *width);
         let censuses: Vec<_> =
             self.each.iter().zip(&near.widths).map(census).collect::<Result<_>>()?;
         let leverages: Vec<_> =
@@ -86,8 +86,17 @@ impl Kinks<'_> {
         Ok(kink.square(&Spectrum::new(&gram[0], 1e-13).whitener()))
     }
 
-    fn census(&self, kink: &Kink, point: &[f64], tolerance: f64) -> Result<Census> {
+    fn census(&self, kink: &Kink, point: &[f64], width: f64) -> Result<Census> {
         let (switch, weight) = (&kink.switch, &self.summand.weight * &kink.matters);
+        // Rounding in a switch grows with the size of its terms.
+        let term =
+            |(slope, &k): (&Expr, &usize)| (slope * point[self.domain.free[k]]).apply(Unary::Abs);
+        let terms = kink.slopes.iter().zip(&kink.unknowns).map(term).sum();
+        let sizes = self.sums(
+            &[Product::vector(self.summand.weight.clone(), vec![terms, 1.0.into()])],
+            point,
+        )?;
+        let tolerance = 1e-7 * width + 1e-13 * sizes[0][0] / sizes[0][1];
         let (above, below) = (Expr::from(tolerance).less(switch), switch.less(-tolerance));
         let size = (&above + &below).select(switch.apply(Unary::Abs).log(), 0.0);
         let parts = Product::vector(weight.clone(), vec![1.0.into(), above, below, size]);

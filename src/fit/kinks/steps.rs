@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use super::super::task::Task;
 use crate::diagnostic::Result;
-use crate::eval::{Block, Inputs, Summand, System, Tape, channels, differentiators, gradient};
+use crate::eval::{
+    Block, Inputs, Summand, System, Tape, channels, differentiators, gradient, is_test,
+};
 use crate::expr::{Binary, Expr, Jump, Op, Range, Real, Rewriter, Unary};
-use crate::linalg::Matrix;
+use crate::linalg::{Matrix, Spectrum};
 use crate::solve::Domain;
 
 pub struct Kinks<'a> {
@@ -51,6 +53,10 @@ fn entries(blocks: impl Iterator<Item = Block>) -> BTreeMap<usize, Expr> {
 
 fn variable(index: usize) -> Expr {
     Expr::local("step", index as u64, Range::closed(0.0, 1.0))
+}
+
+fn blend(step: &Expr, [below, above]: [Expr; 2]) -> Expr {
+    &below + step * (above - &below)
 }
 
 /// `abs(x)`, with its corner rounded over about `width`.
@@ -96,43 +102,46 @@ impl<'a> Kinks<'a> {
     fn rule(&self, rewriter: &mut Rewriter, node: &Expr, widths: Option<&[f64]>) -> Option<Expr> {
         let mut relaxed = |expr: &Expr| rewriter.rewrite(expr, &|r, n| self.rule(r, n, widths));
         let width = |step: Expr| Some(widths?[self.jump_of(&step)?.0]);
-        let blend = |share: Expr, [below, above]: [Expr; 2]| &below + share * (above - &below);
-        let is_test = |op: &Op| match op {
-            Op::Binary(op) => op.is_comparison(),
-            op => *op == Op::Unary(Unary::Sign),
-        };
         Some(match (node.op(), node.args()) {
             _ if !node.has_parameters() || node.as_integral().is_some() => node.clone(),
             (Op::Unary(Unary::Frozen), _) => node.clone(),
-            (op, args) if is_test(op) => {
-                // A test of other tests is taken apart along one of them.
-                let inner = || {
-                    let sides = self.jumps.iter().map(|jump| jump.sides(node)).enumerate();
-                    let is_discrete = args.iter().all(|arg| arg.range().whole);
-                    sides.rev().find(|(_, sides)| is_discrete && sides[0] != *node)
-                };
-                match self.jump_of(node).or_else(inner) {
-                    Some((k, sides)) => blend(variable(k), sides.each_ref().map(relaxed)),
-                    None => node.clone(),
-                }
+            _ if is_test(node)
+                && let Some((k, sides)) = self.jump_of(node) =>
+            {
+                blend(&variable(k), sides)
             }
-            (Op::If, [test, a, b]) => {
-                let holds = test.binary(Binary::NotEqual, 0.0);
-                match relaxed(&holds) {
-                    share if share == holds => test.select(relaxed(a), relaxed(b)),
-                    share => blend(share, [relaxed(b), relaxed(a)]),
-                }
-            }
-            (Op::Unary(Unary::Abs), [x]) => {
-                let width = width(x.apply(Unary::Sign))?;
+            (Op::Unary(Unary::Abs), [x]) if let Some(width) = width(x.apply(Unary::Sign)) => {
                 rounded_abs(&relaxed(x), width)
             }
-            (Op::Binary(op @ (Binary::Min | Binary::Max)), [a, b]) => {
-                let (width, a, b) = (width(a.less(b))?, relaxed(a), relaxed(b));
-                let sign = if *op == Binary::Max { 0.5 } else { -0.5 };
+            (Op::Binary(op @ (Binary::Min | Binary::Max)), [a, b])
+                if let Some(width) = width(a.less(b)) =>
+            {
+                let (a, b, sign) =
+                    (relaxed(a), relaxed(b), if *op == Binary::Max { 0.5 } else { -0.5 });
                 (&a + &b) * 0.5 + rounded_abs(&(b - a), width) * sign
             }
-            _ => return None,
+            (_, args) => match node.with_args(args.iter().map(relaxed).collect()) {
+                // Nothing jumps at this test, so it may stay sharp.
+                own if is_test(&own) && own.has_parameters() => node.clone(),
+                own => self.straightened(own),
+            },
+        })
+    }
+
+    /// A node that tests steps, bends them or multiplies one by itself, as a blend of its two sides.
+    fn straightened(&self, node: Expr) -> Expr {
+        let is_bent = |step: &Expr| match (node.op(), node.args()) {
+            (Op::If, [test, ..]) => test.contains(step),
+            (Op::Binary(Binary::Mul), [a, b]) => a != b && a.contains(step) && b.contains(step),
+            (Op::Binary(Binary::Add | Binary::Sub) | Op::Unary(Unary::Neg) | Op::Concat, _) => {
+                false
+            }
+            (Op::Binary(Binary::Div), [_, b]) if !b.contains(step) => false,
+            _ => !node.has_parameters() && node.contains(step),
+        };
+        let bent = (0..self.jumps.len()).map(variable).filter(is_bent);
+        bent.fold(node.clone(), |own, step| {
+            blend(&step, [0.0, 1.0].map(|side| own.replace(&step, side)))
         })
     }
 
@@ -213,7 +222,7 @@ impl Kink {
     /// The variance of the switch in a row, if the free parameters have this covariance.
     pub fn variance(&self, covariance: &Matrix) -> Expr {
         let own = covariance.select_rows(&self.unknowns).select_columns(&self.unknowns);
-        self.square(&(&own * crate::linalg::Spectrum::new(&own, 1e-13).whitener()))
+        self.square(&(&own * Spectrum::new(&own, 1e-13).whitener()))
     }
 
     /// The sum of the squares of the slopes' products with the columns of `root`.

@@ -17,6 +17,7 @@ impl Check {
             .collect();
         let mut report =
             Report::new(&format!("Orthogonality in {}", model.name()), &summary.join(" · "));
+        report.notes(&Vec::from_iter(self.covariates.as_ref().map(ToString::to_string)));
         if let Some(bias) = &self.bias {
             report.bias(bias);
             let is_lucky = |own: &&EquationCheck| {
