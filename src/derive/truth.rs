@@ -37,12 +37,21 @@ pub fn complete(world: &mut World) -> Result<()> {
         model.all_restrictions()?.into_iter().map(|restriction| restriction.expr).collect(),
     );
     let restricted = Expr::concat(world.instance.symbolic(&restrictions));
-    let (solvable, idle): (Vec<usize>, Vec<usize>) =
+    let (mut solvable, idle): (Vec<usize>, Vec<usize>) =
         free.into_iter().partition(|&k| restricted.contains(&world.instance.parameters[k].expr));
     world.with_numbers(
         &idle.iter().map(|&k| world.instance.parameters[k].expr.clone()).collect::<Vec<_>>(),
         &world.point,
     )?;
+    // A mean over the covariates, such as an average effect, moves when their law is replaced.
+    if world.covariates.is_some() {
+        let conditional = model.restrictions.iter().filter(|own| !own.given.is_empty());
+        let held = conditional.map(|own| own.expr.clone()).chain(model.log_likelihood());
+        let held = Expr::concat(world.instance.symbolic(&Expr::concat(held.collect())));
+        let is_mean = |own: &Expr| restricted.contains(own) && !held.contains(own);
+        let stated = (0..world.point.len()).filter(|&k| !world.point[k].is_nan());
+        solvable.extend(stated.filter(|&k| is_mean(&world.instance.parameters[k].expr)));
+    }
     solve_parameters(world, &solvable)
 }
 

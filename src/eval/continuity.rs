@@ -97,7 +97,8 @@ fn jumps_along(
     // Across a jump, the change does not shrink with the distance.
     let [below, above, before, after] = [-1.0, 1.0, -1e5, 1e5].map(|d| at(near + d * narrow));
     let is_jump = |k: usize| {
-        let (narrow, wide) = ((above[k] - below[k]).abs(), (after[k] - before[k]).abs());
+        let narrow = (above[k] - below[k]).abs();
+        let wide = (after[k] - above[k]).abs().max((below[k] - before[k]).abs());
         below[k].is_infinite() != above[k].is_infinite()
             || narrow > 0.1 * wide && narrow > 1e-10 * above[k].abs()
     };

@@ -30,7 +30,10 @@ impl Model {
         let (truth, settings) =
             (self.truth(law.truth.as_deref())?, self.settings("--set", &law.set)?);
         let layers: Vec<&Truth> = truth.into_iter().chain([&settings]).collect();
-        let chosen = choose(self, &layers)?;
+        // A law on the command line is meant to be used.
+        let mut kept = names_in(&statements(&settings).map(|own| own.0).collect::<Vec<_>>());
+        kept.retain(|name| bind.iter().all(|pair| pair.0 != *name));
+        let chosen = choose(self, &layers, &kept)?;
         let names: Vec<String> = chosen.iter().map(|own| own.name.clone()).collect();
         if let Some((leaf, _, span)) = statements(&settings).find(|own| is_among(&own.0, &names)) {
             let message = format!("`{}` takes its law from the data", leaf.name());
@@ -93,8 +96,9 @@ fn statements(truth: &Truth) -> impl Iterator<Item = (Expr, Vec<Expr>, &crate::d
 
 /// The variables that the model conditions on and does not model. Of those that it neither conditions
 /// on nor models, as in a loss, they are the ones that the truth starts from or has no law for.
-fn choose<'m>(model: &'m Model, layers: &[&Truth]) -> Result<Vec<&'m Variable>> {
-    let (mut modelled, mut given) = (vec![], vec![]);
+/// The names in `kept` are left out.
+fn choose<'m>(model: &'m Model, layers: &[&Truth], kept: &[String]) -> Result<Vec<&'m Variable>> {
+    let (mut modelled, mut given) = (kept.to_vec(), vec![]);
     for factor in &model.factors {
         modelled.extend(names_in(&factor.variables));
         let ends = factor.supports.iter().flat_map(|set| set.ends());

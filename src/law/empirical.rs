@@ -173,7 +173,7 @@ impl World<'_> {
                     name_list(used.iter().map(Expr::name))
                 ))
                 .at(span)
-                .help("state the other covariates' law in the model, as in `E[d - m(x) | x] = 0` with a law for `d` in the truth")
+                .help("keep a law for the other covariates, as in `--set 'd ~ bernoulli(expit(x[1]))'`")
                 .help("or bind a grouped version with few values"));
             }
         }

@@ -17,8 +17,6 @@ const MOST_TRIED: usize = 8;
 const LAST_LEVEL: usize = 10;
 /// Rows times their cost, in one evaluation and in all.
 const MOST_WORK: [f64; 2] = [3e6, 1.2e7];
-/// A table of covariates counts as no more rows than this, so the work allowed grows with it.
-const TABLE_ROWS: f64 = 500.0;
 const SEQUENCES: u32 = 8;
 /// The error may exceed the change at the next level by this much: for a sieve, whose changes have
 /// one sign, and for a rule, where two levels can err alike.
@@ -163,7 +161,7 @@ impl<'r, T> Ladder<'r, '_, T> {
     fn rung(&mut self, grid: Grid, sieve_level: usize) -> Result<Option<Rung<'r, T>>> {
         let Some(rows) = self.rule.rows(&grid, None)? else { return Ok(None) };
         let work = rows.weights.len() as f64 * (self.goal.costs[sieve_level] + self.rule.cost())
-            / (self.rule.world.table_rows() as f64 / TABLE_ROWS).max(1.0);
+            / self.allowance();
         if self.work > 0.0
             && (work > MOST_WORK[0] * self.goal.effort
                 || self.work + work > MOST_WORK[1] * self.goal.effort)
@@ -174,6 +172,12 @@ impl<'r, T> Ladder<'r, '_, T> {
         let sample = Sample { rule: self.rule, sieve_level, grid, rows };
         let (result, quantities) = (self.evaluate)(&sample)?;
         Ok(Some(Rung { sample, result, quantities }))
+    }
+
+    /// The work allowed grows with a table of covariates, faster while that is cheap.
+    fn allowance(&self) -> f64 {
+        let rows = self.rule.world.table_rows() as f64;
+        (rows / 30.0).clamp(1.0, 10.0).max(rows / 500.0)
     }
 
     /// Raises the stages under a sieve to its level.
@@ -283,6 +287,14 @@ impl<'r, T> Ladder<'r, '_, T> {
         let Some(first) = self.first(None)? else { return Ok(None) };
         let coordinates = self.coordinates(false);
         let (rung, progress) = self.climb(first, &coordinates, self.goal.tolerance)?;
+        // With no second rung there is no error estimate, which would pass for a lack of information.
+        let is_untried = |&k: &usize| k < self.rule.stages.len() && progress[k].history.is_empty();
+        if self.rule.world.table_rows() > 1
+            && self.goal.effort == 1.0
+            && coordinates.iter().any(is_untried)
+        {
+            return Err(too_much_work());
+        }
         let defect =
             rung.sample.rows.defect + self.rule.audit(&rung.sample.rows, &rung.sample.grid);
         let errors =

@@ -14,7 +14,7 @@ use crate::integrate::{Draws, Points, reach};
 use crate::limits::RULE_POINTS;
 
 /// So many rows are allowed for each in a table of covariates, within a limit on all their cells.
-const NODES_BY_ROW: usize = 2_000;
+const NODES_BY_ROW: usize = 30_000;
 const MOST_CELLS: usize = 200_000_000;
 /// Rows lighter than this may be dropped where their own rule breaks down, as by overflow.
 pub(super) const NEGLIGIBLE: f64 = 1e-22;

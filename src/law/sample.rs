@@ -306,4 +306,5 @@ fn cross_product(cells: &Matrix, left: &Range<usize>, right: &Range<usize>) -> M
 
 pub(super) fn too_much_work() -> Error {
     Error::refusal("this law cannot be integrated within the limit on work")
+        .help("if `--data` gives it, pass a random sample of the rows")
 }

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod cases;
+mod covariates;
 mod errors;
 mod library;
 mod properties;

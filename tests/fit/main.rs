@@ -2,6 +2,7 @@
 
 mod faults;
 mod intervals;
+mod kinks;
 mod options;
 mod partitions;
 mod real_data;

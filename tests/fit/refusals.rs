@@ -75,24 +75,9 @@ fn an_estimate_on_the_boundary_has_no_interval() {
 }
 
 #[test]
-fn jumps_are_refused_and_branches_that_join_are_not() {
-    let (x, y) = (normals(7, N), normals(8, N));
-    let columns = [("x", &x[..]), ("y", &y[..])];
-    for statement in [
-        "E[sign(y - m)] = 0",
-        "E[y - m + 0.1*(y > m)] = 0",
-        "minimize E[(y - m)*(0.3 - (y < m))]",
-        "y ~ laplace(m, 1)",
-        "nuisance b; minimize E[(y - b*max(0, x - m))^2]",
-    ] {
-        assert_refused(
-            &format!("observe x, y; target m; {statement}"),
-            &columns,
-            "",
-            Refusal,
-            "jump",
-        );
-    }
+fn branches_that_join_are_no_jump() {
+    let y = normals(8, N);
+    let columns = [("y", &y[..])];
     let loss =
         "observe y; target m; let u = y - m; minimize E[if(abs(u) < 1, u^2/2, abs(u) - 1/2)]";
     let huber = fit(loss, &columns, &bound(""));

@@ -214,14 +214,12 @@ impl<'a> Finisher<'a> {
     /// switch in that row, and values chosen apart for them would prove nothing.
     fn is_entangled(&self, between: &[(usize, usize, f64)]) -> bool {
         let each = &self.kinks.each;
-        let scales =
-            |k: usize, l: usize| each[k].heights.iter().any(|h| h.contains(&each[l].variable));
         let mut by_row: Vec<(usize, usize)> = between.iter().map(|&(k, row, _)| (row, k)).collect();
         by_row.sort_unstable();
         let mut pairs = std::collections::BTreeSet::new();
         for own in by_row.chunk_by(|a, b| a.0 == b.0) {
             pairs.extend(own.iter().flat_map(|a| own.iter().map(|b| (a.1, b.1))));
         }
-        pairs.into_iter().any(|(k, l)| k != l && scales(k, l))
+        pairs.into_iter().any(|(k, l)| each[k].is_scaled_by(&each[l]))
     }
 }

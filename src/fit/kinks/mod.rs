@@ -24,7 +24,7 @@ use crate::diagnostic::{Error, Result, number};
 use crate::eval::{Block, Summand, System, gradient};
 use crate::expr::{Expr, Role, Unary};
 use crate::linalg::{Matrix, Spectrum, Vector};
-use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums};
+use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums, find_root};
 use approach::Near;
 pub use centre::centre_integrals;
 use exact::{Exact, Finisher};
@@ -120,29 +120,26 @@ impl Kinks<'_> {
             false => Finisher::new(self, &near)?.finish(&near.point)?,
         };
         let mut notes = vec![];
-        let (point, steps, smoothed) = match exact {
+        let (point, steps) = match exact {
             Some(Exact { point, is_unique, rounds, .. }) => {
                 notes.extend((!is_unique).then(|| {
                     "the solution is not unique: values near it fit exactly as well, and the estimate is in the middle of them".into()
                 }));
-                (point, rounds, None)
+                (point, rounds)
             }
             None => {
-                notes.push("the equations jump and no exact root was found, so each jump is smoothed over a width that shrinks as the rows grow".into());
-                let (system, solution) = self.smoothed_root(&near)?;
-                (solution.point, solution.steps, Some((system, solution.sums)))
+                notes.push("the equations have no exact root that could be found, so each jump is smoothed over a width that shrinks as the rows grow".into());
+                let solution = self.smoothed_root(&near)?;
+                (solution.point, solution.steps)
             }
         };
         let slope = self.slope(&point, &near)?;
         notes.extend(self.warnings(&slope));
-        let (smoothed, stated, sums) = match smoothed {
-            Some((system, sums)) => {
-                (system, false, Sums { derivative: slope.sums.derivative, ..sums })
-            }
-            None => (self.smoothed(&slope, SMOOTHING)?, true, slope.sums),
-        };
+        let (smoothed, mut sums) = (self.smoothed(&slope, SMOOTHING)?, slope.sums);
+        // Hansen's statistic is that of the equations that were solved.
+        sums.equations = Posed(self.task, &smoothed).sums(&point, false).equations;
         let stop = if sums.is_finite() { Stop::Solved } else { Stop::NotFinite };
-        let equations = Stepped { with_kernel: slope.system, smoothed, is_exact: stated };
+        let equations = Stepped { with_kernel: slope.system, smoothed };
         let solution = Solution { stop, point, sums, steps: near.steps + steps };
         Ok(Found { solution, equations: Some(Arc::new(equations)), notes })
     }
@@ -200,15 +197,17 @@ impl Kinks<'_> {
         Ok((fresh.stop == Stop::Solved).then_some(fresh.point).into_iter().chain(nearby).collect())
     }
 
-    /// Narrow steps can leave a small sample without a root, so wider ones are tried too.
-    fn smoothed_root(&self, near: &Near) -> Result<(System, Solution)> {
+    /// The moments are combined by the kernel's derivative, which is steadier than their own. Narrow
+    /// steps can leave a small sample without a root, so wider ones are tried too.
+    fn smoothed_root(&self, near: &Near) -> Result<Solution> {
         let (slope, mut share) = (self.slope(&near.point, near)?, SMOOTHING);
+        let map = self.sandwich(&slope.sums, &near.point).0.inverse;
         loop {
             let system = self.smoothed(&slope, share)?;
-            let solution =
-                self.search(&system).polish(&self.task.frame.rows(), &near.point, Effort::FULL);
+            let combined = Combined { moments: Posed(self.task, &system), map: &map };
+            let solution = find_root(&combined, self.domain, &near.point, Effort::FULL);
             if solution.stop == Stop::Solved {
-                return Ok((system, solution));
+                return Ok(solution);
             } else if share > 1.0 {
                 return Err(explain::failure(self.task, &system, &solution));
             }
@@ -233,13 +232,30 @@ impl Kinks<'_> {
     }
 }
 
+/// Fixed combinations of some moments.
+struct Combined<'a> {
+    moments: Posed<'a>,
+    map: &'a Matrix,
+}
+
+impl Problem for Combined<'_> {
+    fn sums(&self, point: &[f64], with_products: bool) -> Sums {
+        let (sums, map) = (self.moments.sums(point, with_products), self.map);
+        let products = sums.products.as_ref().map(|own| map * own * map.transpose());
+        Sums {
+            equations: map * &sums.equations,
+            derivative: map * &sums.derivative,
+            products,
+            ..sums
+        }
+    }
+}
+
 /// Equations with jumps, as inference sees them.
 struct Stepped {
     with_kernel: System,
     /// For tests, which solve again with some parameters held.
     smoothed: System,
-    /// Whether the estimate solves the stated equations, and not the smoothed ones.
-    is_exact: bool,
 }
 
 impl Equations for Stepped {
@@ -248,7 +264,7 @@ impl Equations for Stepped {
     }
 
     fn totals(&self, task: &Task, point: &[f64], groups: Option<&Groups>) -> Result<Matrix> {
-        if self.is_exact { &self.with_kernel } else { &self.smoothed }.totals(task, point, groups)
+        self.with_kernel.totals(task, point, groups)
     }
 
     fn is_gradient(&self) -> bool {

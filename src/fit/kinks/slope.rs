@@ -10,7 +10,7 @@ use crate::diagnostic::Result;
 use crate::eval::{Product, Reducer, Summand, System};
 use crate::expr::{Binary, Expr, Real, Rewriter, Unary};
 use crate::linalg::{Matrix, Spectrum};
-use crate::solve::{Problem, Sums};
+use crate::solve::{Problem, Sums, invert_hessian};
 
 /// The width is this many standard errors of the switch, times the sixth root of the rows that
 /// determine it.
@@ -53,8 +53,16 @@ impl Kinks<'_> {
         for round in 0.. {
             let system = self.with_kernel(point, &widths, &censuses)?;
             let sums = self.task.over(&system, self.task.frame.rows()).sums(point, true);
-            if round == ROUNDS || !sums.is_finite() {
+            // Noise can bend the estimate of a curvature the wrong way, and a wider kernel has less.
+            let is_bent = || {
+                let flat = invert_hessian(&sums, &self.domain.free).1;
+                self.summand.is_gradient && flat.ncols() > near.linear.flat.ncols()
+            };
+            if !sums.is_finite() || round >= ROUNDS && (round == 2 * ROUNDS || !is_bent()) {
                 return Ok(Slope { system, sums, widths, censuses });
+            } else if is_bent() {
+                widths.iter_mut().for_each(|width| *width = &*width * 2.0);
+                continue;
             }
             let covariance = self.sandwich(&sums, point).1;
             for (k, kink) in self.each.iter().enumerate() {
@@ -134,7 +142,8 @@ impl Kinks<'_> {
         };
         let halves =
             self.sums(&self.each.iter().enumerate().map(halves).collect::<Vec<_>>(), point)?;
-        let step = |k: usize, _: &Expr| {
+        let frozen = |expr: Expr| expr.apply(Unary::Frozen);
+        let step = |k: usize, is_soft: bool| {
             // In a tail the mean of the densities on the two sides is too high, and their harmonic
             // mean is not.
             let harmonic = (1.0 - (halves[k][1] / halves[k][0]).powi(2)).max(0.25);
@@ -143,10 +152,17 @@ impl Kinks<'_> {
             // The rows that the fit passes through count on the side where they add more variance.
             let side =
                 Expr::from(if *is_fewer_above { -tolerance } else { *tolerance }).less(switch);
-            let frozen = |expr: Expr| expr.apply(Unary::Frozen);
+            let side = if is_soft { (switch / &widths[k]).apply(Unary::NormalCdf) } else { side };
             let density = frozen(kernel(k) * harmonic / &widths[k]);
             frozen(side) + density * (switch - frozen(switch.clone()))
         };
-        self.compile(Summand { is_gradient: self.summand.is_gradient, ..self.equations(step) })
+        let mut summand = self.equations(|k, _| step(k, false));
+        // Two steps that multiply may fall together, so each one's slope must see the other smoothed.
+        let is_soft = |l: usize| self.each.iter().any(|kink| kink.is_scaled_by(&self.each[l]));
+        let soft = self.equations(|k, _| step(k, is_soft(k)));
+        for (block, soft) in summand.blocks.iter_mut().zip(soft.scalars()) {
+            block.scalar = frozen(&block.scalar - &soft) + soft;
+        }
+        self.compile(Summand { is_gradient: self.summand.is_gradient, ..summand })
     }
 }

@@ -219,6 +219,12 @@ impl<'a> Kinks<'a> {
 }
 
 impl Kink {
+    /// Whether the height of this step depends on the other.
+    pub fn is_scaled_by(&self, other: &Self) -> bool {
+        self.variable != other.variable
+            && self.heights.iter().any(|own| own.contains(&other.variable))
+    }
+
     /// The variance of the switch in a row, if the free parameters have this covariance.
     pub fn variance(&self, covariance: &Matrix) -> Expr {
         let own = covariance.select_rows(&self.unknowns).select_columns(&self.unknowns);
