@@ -82,6 +82,7 @@ class Model:
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
         data: Any = None,
+        sheet: str | None = None,
         bind: Bindings | None = None,
         report: Path | None = None,
         set: Values | None = None,
@@ -96,6 +97,7 @@ class Model:
             order: 2 asks for second-order orthogonality.
             truth: The `truth` block to evaluate at. The default is the first.
             data: Rows whose covariates replace the truth's law for them, as `fit` takes them.
+            sheet: The sheet to read, if `data` is a workbook.
             bind: Expressions over their columns, as in `fit`.
         """
         return Derivation(self._run("derive", locals())[0])
@@ -107,6 +109,7 @@ class Model:
         order: Literal[1, 2] | None = None,
         truth: str | None = None,
         data: Any = None,
+        sheet: str | None = None,
         bind: Bindings | None = None,
         report: Path | None = None,
         set: Values | None = None,
@@ -120,6 +123,7 @@ class Model:
             order: 2 requires second derivatives in the nuisance to vanish too.
             truth: The `truth` block to evaluate at. The default is the first.
             data: Rows whose covariates replace the truth's law for them, as `fit` takes them.
+            sheet: The sheet to read, if `data` is a workbook.
             bind: Expressions over their columns, as in `fit`.
         """
         return Check(self._run("check", locals())[0])

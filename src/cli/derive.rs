@@ -16,6 +16,9 @@ pub struct Arguments {
     /// Take the law of the covariates from the rows of this data file
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
+    /// The sheet of that file, if it is a workbook
+    #[arg(long, value_name = "NAME", requires = "data")]
+    sheet: Option<String>,
     /// Expressions over its columns for an observed name, as in `x=1,age,age^2,factor(region)`
     #[arg(long, value_name = "NAME=EXPRESSION,...", value_parser = super::fit::binding, requires = "data")]
     bind: Vec<(String, String)>,
@@ -44,7 +47,7 @@ impl Arguments {
     /// With the time that reading them took.
     fn covariates(&self, model: &Model, common: &Common) -> Result<(Option<Covariates>, f64)> {
         let Some(path) = self.data.clone() else { return Ok((None, 0.0)) };
-        let (start, data) = (Instant::now(), common.data(path)?);
+        let (start, data) = (Instant::now(), common.data(path, self.sheet.as_deref())?);
         let covariates = model.covariates(&data, &self.bind, &self.law(common))?;
         Ok((Some(covariates), start.elapsed().as_secs_f64()))
     }

@@ -122,17 +122,20 @@ fn sample_quantiles_and_what_is_stacked_on_them() {
 
     let shortfall = of("target e, q; E[(y < q) - 0.2] = 0; E[y*(y < q)/0.2 - e] = 0");
     assert_close(&estimates(&shortfall), &[mean(&order[..40])], 1e-9);
-    // Its influence function needs no density.
-    let q = estimates(&shortfall)[1];
-    assert_close(
-        &errors(&shortfall),
-        &[error_of_mean(&each(200, |i| (y[i] - q).min(0.0) / 0.2))],
-        0.05,
-    );
     let trimmed = of(
         "target m; nuisance a, b; E[(y < a) - 0.1] = 0; E[(y < b) - 0.9] = 0; E[(y - m)*(a < y)*(y < b)] = 0",
     );
     assert_close(&estimates(&trimmed), &[mean(&order[20..180])], 1e-8);
+}
+
+/// In the limit the kernel cancels, and the influence function needs no density.
+#[test]
+fn the_error_of_an_expected_shortfall_tends_to_its_closed_form() {
+    const N: usize = 20_000;
+    let y = normals(1, N);
+    let text = "observe y; target e, q; E[(y < q) - 0.2] = 0; E[y*(y < q)/0.2 - e] = 0";
+    let (found, q) = (fit(text, &[("y", &y)], &bound("")), sorted(&y)[N / 5]);
+    assert_close(&errors(&found), &[error_of_mean(&each(N, |i| (y[i] - q).min(0.0) / 0.2))], 0.01);
 }
 
 #[test]

@@ -116,7 +116,8 @@ impl Kinks<'_> {
             let any = columns[1].iter().filter(|&&matters| matters > 0.0).count();
             let pairs = columns[0].iter().zip(&columns[1]);
             let own = pairs.filter(|(s, matters)| s.is_finite() && (any == 0 || **matters > 0.0));
-            let mut values: Vec<f64> = own.map(|pair| *pair.0).step_by(any / SAMPLE | 1).collect();
+            let mut values: Vec<f64> =
+                own.map(|pair| *pair.0).step_by((any / SAMPLE) | 1).collect();
             let centre = median(&mut values);
             // Rows that tie say nothing of the scale.
             let mut distances: Vec<f64> = values.iter().map(|s| (s - centre).abs()).collect();
