@@ -132,6 +132,7 @@ class Model:
         self,
         data: Any,
         *,
+        sheet: str | None = None,
         bind: Bindings | None = None,
         given: Values | None = None,
         equation: str | None = None,
@@ -162,6 +163,7 @@ class Model:
             data: A frame of pandas, polars, PyArrow or Dask, a dict of arrays, a `Simulation`, or a
                 path.
                 Columns of floats are read in place, so no other thread may write to them meanwhile.
+            sheet: The sheet to read, if `data` is a workbook.
             bind: Expressions over the columns for each observed name, as in
                 `{"y": "grade", "x": [1, "age", "age^2"]}`. The default is the column of that name.
             given: Nuisances to plug in: numbers, formulas, columns or arrays of predictions.
