@@ -23,6 +23,7 @@ impl Folds {
     /// Deals the rows of each stratum evenly. With `groups`, numbered from 0, it deals whole groups,
     /// each in the largest stratum of its rows.
     pub fn deal(count: usize, strata: &[u64], groups: Option<&[u32]>, seed: u64) -> Self {
+        crate::cancel::check();
         let group = |row: usize| groups.map_or(row, |groups| groups[row] as usize);
         let units = (0..strata.len()).map(group).max().map_or(0, |last| last + 1);
         let (mut kinds, mut sizes) = (vec![0; units], vec![0_usize; units]);
