@@ -93,13 +93,14 @@ def as_table(data: Any) -> Table:
 
 def _of_pandas(frame: pd.DataFrame) -> Table:
     labels = frame.columns.tolist()
-    is_plain = frame.columns.is_unique and frame.columns.nlevels == 1
+    # A series for each column is a quarter of a small fit, and only a private method avoids it.
+    array = getattr(type(frame), "_get_column_array", None)
     levels = [name for name in frame.index.names if name is not None and name not in labels]
 
     def column(place: int) -> Any:
         if place >= len(labels):
             return frame.index.get_level_values(str(levels[place - len(labels)]))
-        return frame[labels[place]] if is_plain else frame.iloc[:, place]
+        return array(frame, place) if array else frame.iloc[:, place]
 
     return Table(labels + levels, len(frame.index), column, frame.index)
 
