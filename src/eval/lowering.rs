@@ -3,11 +3,16 @@
 use crate::expr::{Binary, Expr, Map, Op, Real, Unary, Uses, deep};
 
 pub(super) struct Lowering {
-    pub done: Map<Expr>,
-    pub varying: Uses,
+    done: Map<Expr>,
+    varying: Uses,
 }
 
 impl Lowering {
+    pub fn new(uniforms: &[Expr], columns: &[Expr]) -> Self {
+        let inputs = uniforms.iter().chain(columns).map(|input| (input.clone(), input.clone()));
+        Self { done: inputs.collect(), varying: Uses::any_of(columns) }
+    }
+
     pub fn lower(&mut self, expr: &Expr) -> Expr {
         if let Some(done) = self.done.get(expr) {
             return done.clone();

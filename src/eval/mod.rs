@@ -8,6 +8,7 @@
 mod anchor;
 mod continuity;
 mod dual;
+mod fusion;
 mod gram;
 mod inner;
 mod line;
@@ -17,6 +18,7 @@ mod primitive_tests;
 mod program;
 mod reduce;
 mod roots;
+mod scaling;
 mod special;
 mod system;
 mod tape;

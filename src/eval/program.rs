@@ -41,6 +41,8 @@ pub(super) enum Step {
     Binary(Binary, usize, usize),
     If(usize, usize, usize),
     Dot(Vec<(usize, usize)>),
+    /// Two terms, each of one or two factors, and whether the second is subtracted.
+    Terms([(usize, Option<usize>); 2], bool),
     /// Fills its own slot with the log mass, and the slots after it with the means.
     Integral(Arc<Inner>, Vec<usize>),
     /// Filled by the integral before it.
@@ -55,6 +57,9 @@ impl Step {
             Self::Binary(_, a, b) => vec![*a, *b],
             Self::If(a, b, c) => vec![*a, *b, *c],
             Self::Dot(pairs) => pairs.iter().flat_map(|&(a, b)| [a, b]).collect(),
+            Self::Terms(terms, _) => {
+                terms.iter().flat_map(|&(a, b)| [Some(a), b]).flatten().collect()
+            }
             Self::Integral(_, inputs) => inputs.clone(),
         }
     }
@@ -157,6 +162,7 @@ impl Program {
                     continue;
                 }
                 Step::Mean => continue,
+                Step::Terms(..) => unreachable!("only a tape has fused steps"),
             };
         }
     }

@@ -9,6 +9,9 @@ use fearless_simd::{Simd, dispatch};
 use rayon::prelude::*;
 
 use super::gram::accumulate;
+use super::lowering::Lowering;
+use super::program::Program;
+use super::scaling::{Scaled, Scaling};
 use super::tape::{BLOCK, Machine, Tape};
 use crate::diagnostic::Result;
 use crate::expr::{Expr, Map};
@@ -87,12 +90,26 @@ enum Source {
     Output(usize),
 }
 
+/// Where a row's value comes from, and which of the scales it is multiplied by after the sum.
+#[derive(Clone, Copy, PartialEq)]
+struct Factor {
+    source: Source,
+    scale: Option<usize>,
+}
+
 pub struct Reducer {
     tape: Tape,
-    products: Vec<Product<Source>>,
+    scales: Program,
+    products: Vec<Product<Factor>>,
     /// What it was made from.
     pub stated: Vec<Product>,
     pub uniforms: Vec<Expr>,
+}
+
+impl Product<Factor> {
+    fn is_symmetric(&self) -> bool {
+        self.left.iter().map(|own| own.source).eq(self.right.iter().map(|own| own.source))
+    }
 }
 
 impl Reducer {
@@ -105,10 +122,20 @@ impl Reducer {
                 Source::Output(outputs.len() - 1)
             })
         };
-        let compiled = products.iter().map(|product| product.map(&mut source)).collect();
+        let mut lowering = Lowering::new(&inputs.uniforms, &inputs.columns);
+        let (mut scaling, mut factors) = (Scaling::new(&inputs.columns), vec![]);
+        let mut compile = |expr: &Expr| {
+            let Scaled { factor, core, .. } = scaling.split(&lowering.lower(expr));
+            let place = (!factor.is(1.0)).then_some(factors.len());
+            factors.extend(place.map(|_| factor));
+            Factor { source: source(&core), scale: place }
+        };
+        let compiled = products.iter().map(|product| product.map(&mut compile)).collect();
+        let scales = Program::new(&factors, &inputs.uniforms, &[])?;
         let tape = Tape::new(&outputs, &inputs.uniforms, &inputs.columns)?;
         Ok(Self {
             tape,
+            scales,
             products: compiled,
             stated: products.into(),
             uniforms: inputs.uniforms.clone(),
@@ -130,7 +157,7 @@ impl Reducer {
         if let Some(elsewhere) = rows.elsewhere {
             return elsewhere.sum(self, uniforms, rows, wanted);
         }
-        let size = |product: &Product<Source>| product.left.len() * product.right.len();
+        let size = |product: &Product<Factor>| product.left.len() * product.right.len();
         let width = self.products.iter().map(size).sum::<usize>().max(1);
         let block = self.block();
         let least = if self.is_slow() { 1 } else { (16_000 / (width + 200)).clamp(2, 32) };
@@ -163,8 +190,21 @@ impl Reducer {
             }
             sums
         };
-        for (sum, _) in sums.iter_mut().zip(products).filter(|(_, p)| p.left == p.right) {
-            sum.fill_upper_triangle_with_lower_triangle();
+        let mut memory = self.scales.memory();
+        self.scales.set(&mut memory, uniforms);
+        let scales: Vec<f64> = self.scales.results(&memory).collect();
+        let scale = |factor: &Factor| factor.scale.map_or(1.0, |place| scales[place]);
+        for (sum, product) in sums.iter_mut().zip(products) {
+            if product.is_symmetric() {
+                sum.fill_upper_triangle_with_lower_triangle();
+            }
+            for (mut column, right) in sum.column_iter_mut().zip(&product.right) {
+                let outer = scale(&product.weight) * scale(right);
+                column
+                    .iter_mut()
+                    .zip(&product.left)
+                    .for_each(|(x, left)| *x *= outer * scale(left));
+            }
         }
         sums
     }
@@ -178,7 +218,7 @@ impl Reducer {
         range: Range<usize>,
         sums: &mut [Matrix],
     ) {
-        let read = |source: &Source| match *source {
+        let read = |factor: &Factor| match factor.source {
             Source::Column(column) => &rows.columns[column][range.clone()],
             Source::Output(output) => &self.tape.output(machine, output)[..range.len()],
         };
@@ -187,7 +227,7 @@ impl Reducer {
             factors.clear();
             factors.extend(product.left.iter().chain(&product.right).map(read));
             let (left, right) = factors.split_at(product.left.len());
-            let symmetric = product.left == product.right;
+            let symmetric = product.is_symmetric();
             accumulate(simd, read(&product.weight), left, right, symmetric, sum.as_mut_slice());
         }
     }

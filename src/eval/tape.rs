@@ -9,7 +9,7 @@ use super::lowering::Lowering;
 use super::program::{Memory, Program, Step};
 use super::vector::{self, Operand};
 use crate::diagnostic::Result;
-use crate::expr::{Expr, Uses};
+use crate::expr::Expr;
 
 /// Rows in a register. The live registers of a usual model then fit the first-level cache.
 pub const BLOCK: usize = 256;
@@ -41,10 +41,26 @@ pub struct Machine {
 
 impl Tape {
     pub fn new(outputs: &[Expr], uniforms: &[Expr], columns: &[Expr]) -> Result<Self> {
-        let inputs = uniforms.iter().chain(columns).map(|input| (input.clone(), input.clone()));
-        let mut lowering = Lowering { done: inputs.collect(), varying: Uses::any_of(columns) };
+        let mut lowering = Lowering::new(uniforms, columns);
         let outputs: Vec<Expr> = outputs.iter().map(|output| lowering.lower(output)).collect();
-        Ok(Self::allocate(Program::new(&outputs, uniforms, columns)?))
+        let mut program = Program::new(&outputs, uniforms, columns)?;
+        super::fusion::fuse(&mut program);
+        if std::env::var_os("STEPS").is_some() {
+            eprintln!(
+                "steps {} outputs {} div {}",
+                program.by_row.len(),
+                outputs.len(),
+                program
+                    .by_row
+                    .iter()
+                    .filter(|&&s| matches!(
+                        program.steps[s],
+                        Step::Binary(crate::expr::Binary::Div, ..)
+                    ))
+                    .count()
+            );
+        }
+        Ok(Self::allocate(program))
     }
 
     /// Gives each row step a register that none of its operands holds, and reuses the dead ones.
@@ -186,29 +202,40 @@ impl Tape {
             let (before, rest) = machine.registers.split_at_mut(target);
             let Some((out, after)) = rest.split_first_mut() else { continue };
             let out = &mut out.0[..padded];
-            let in_place = |slot: usize| self.in_place[slot].filter(|_| count == padded);
-            let operand = |slot: &usize| match self.registers[*slot] {
-                _ if let Some(column) = in_place(*slot) => {
-                    Operand::Rows(&columns[column][rows.clone()])
-                }
-                Some(register) if register < target => Operand::Rows(&before[register].0[..padded]),
-                Some(register) => Operand::Rows(&after[register - target - 1].0[..padded]),
-                None => Operand::Same(machine.memory.slots[*slot]),
+            let places = Places {
+                tape: self,
+                before,
+                after,
+                uniforms: &machine.memory.slots,
+                columns,
+                rows: &rows,
             };
             match step {
-                Step::Column(column) if in_place(slot).is_none() => {
+                Step::Column(column) if places.column(slot).is_none() => {
                     out[..count].copy_from_slice(&columns[*column][rows.clone()])
                 }
-                Step::Unary(op, a) => vector::unary(simd, *op, operand(a), out),
-                Step::Binary(op, a, b) => vector::binary(simd, *op, operand(a), operand(b), out),
-                Step::If(test, a, b) => {
-                    vector::select(simd, operand(test), operand(a), operand(b), out)
+                Step::Terms(terms, is_difference) => {
+                    let [(a, b), (c, d)] = *terms;
+                    let (b, d) = (places.optional(b), places.optional(d));
+                    let (a, b) = ((places.operand(a), b), (places.operand(c), d));
+                    vector::terms(a, b, if *is_difference { -1.0 } else { 1.0 }, out)
                 }
+                Step::Unary(op, a) => vector::unary(simd, *op, places.operand(*a), out),
+                Step::Binary(op, a, b) => {
+                    vector::binary(simd, *op, places.operand(*a), places.operand(*b), out)
+                }
+                Step::If(test, a, b) => vector::select(
+                    simd,
+                    places.operand(*test),
+                    places.operand(*a),
+                    places.operand(*b),
+                    out,
+                ),
                 Step::Dot(pairs) => {
                     out.fill(0.0);
                     let (mut terms, mut held) = ([(0.0, &[][..]); 4], 0);
                     for (a, b) in pairs {
-                        match (operand(a), operand(b)) {
+                        match (places.operand(*a), places.operand(*b)) {
                             (Operand::Same(coefficient), Operand::Rows(column)) => {
                                 (terms[held], held) = ((coefficient, column), (held + 1) % 4);
                                 if held == 0 {
@@ -241,6 +268,43 @@ impl Tape {
             {
                 registers[*register].0[row] = value;
             }
+        }
+    }
+}
+
+/// Where the operands of one step lie: in the registers before and after its own, or elsewhere.
+struct Places<'a> {
+    tape: &'a Tape,
+    before: &'a [Register],
+    after: &'a [Register],
+    uniforms: &'a [f64],
+    columns: &'a [&'a [f64]],
+    rows: &'a Range<usize>,
+}
+
+impl<'a> Places<'a> {
+    /// A short block is copied, since its vectors run past its end.
+    #[inline(always)]
+    fn column(&self, slot: usize) -> Option<usize> {
+        self.tape.in_place[slot].filter(|_| self.rows.len().is_multiple_of(LANES))
+    }
+
+    #[inline(always)]
+    fn optional(&self, slot: Option<usize>) -> Operand<'a> {
+        match slot {
+            Some(slot) => self.operand(slot),
+            None => Operand::Same(1.0),
+        }
+    }
+
+    #[inline(always)]
+    fn operand(&self, slot: usize) -> Operand<'a> {
+        let own = self.before.len();
+        match (self.column(slot), self.tape.registers[slot]) {
+            (Some(column), _) => Operand::Rows(&self.columns[column][self.rows.clone()]),
+            (_, Some(register)) if register < own => Operand::Rows(&self.before[register].0),
+            (_, Some(register)) => Operand::Rows(&self.after[register - own - 1].0),
+            _ => Operand::Same(self.uniforms[slot]),
         }
     }
 }

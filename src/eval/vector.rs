@@ -168,6 +168,54 @@ pub fn select<S: Simd>(simd: S, test: Operand, a: Operand, b: Operand, out: &mut
     each!(simd, out, test, a, b => test.simd_eq(0.0).select(b, test.is_nan().select(test, a)));
 }
 
+/// A product of two operands, by how many of them vary.
+#[derive(Clone, Copy)]
+enum Term<'a> {
+    Same(f64),
+    Scaled(f64, &'a [f64]),
+    Product(&'a [f64], &'a [f64]),
+}
+
+impl<'a> Term<'a> {
+    #[inline(always)]
+    fn new(factors: (Operand<'a>, Operand<'a>), length: usize) -> Self {
+        match (factors.0.cut(length), factors.1.cut(length)) {
+            (Operand::Same(a), Operand::Same(b)) => Self::Same(a * b),
+            (Operand::Same(a), Operand::Rows(b)) | (Operand::Rows(b), Operand::Same(a)) => {
+                Self::Scaled(a, b)
+            }
+            (Operand::Rows(a), Operand::Rows(b)) => Self::Product(a, b),
+        }
+    }
+}
+
+/// The first product plus `sign` times the second. Each pairing of terms gets a loop of its own.
+#[inline(always)]
+pub fn terms(first: (Operand, Operand), second: (Operand, Operand), sign: f64, out: &mut [f64]) {
+    macro_rules! with {
+        ($term:expr, |$at:ident| $body:expr) => {
+            match $term {
+                Term::Same(a) => {
+                    let $at = |_: usize| a;
+                    $body
+                }
+                Term::Scaled(a, b) => {
+                    let $at = |k: usize| a * b[k];
+                    $body
+                }
+                Term::Product(a, b) => {
+                    let $at = |k: usize| a[k] * b[k];
+                    $body
+                }
+            }
+        };
+    }
+    let (first, second) = (Term::new(first, out.len()), Term::new(second, out.len()));
+    with!(first, |a| with!(second, |b| for (k, out) in out.iter_mut().enumerate() {
+        *out = a(k) + sign * b(k);
+    }))
+}
+
 #[inline(always)]
 pub fn add_product(a: Operand, b: Operand, out: &mut [f64]) {
     plain(a, b, out, |a, b, sum| sum + a * b);
