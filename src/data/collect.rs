@@ -184,11 +184,11 @@ impl Collector {
 
     /// A number from a typed source. Its label is `exact`, which keeps long integers apart.
     #[inline]
+    #[inline(always)]
     pub fn push_number(&mut self, value: f64, exact: impl Display) {
         match self {
             Self::Numbers(numbers) => numbers.values.push(value),
-            Self::Labels(labels) if value == 0.0 => labels.push(b"0"),
-            Self::Labels(labels) => labels.push(exact.to_string().as_bytes()),
+            Self::Labels(labels) => labels.push_number(value, &exact),
         }
     }
 
@@ -274,6 +274,8 @@ pub(super) struct Labels {
     pub codes: Vec<u32>,
     /// The code of each distinct text.
     pub levels: FxHashMap<Box<[u8]>, u32>,
+    /// The codes of whole numbers, which spares writing each out again.
+    numbers: FxHashMap<i64, u32>,
 }
 
 impl Labels {
@@ -285,6 +287,19 @@ impl Labels {
             None => self.intern(cell.into()),
         };
         self.codes.push(code);
+    }
+
+    fn push_number(&mut self, value: f64, exact: &dyn Display) {
+        // Below this size, no two whole numbers share a float.
+        let whole = (value.abs() < 9e15 && value.fract() == 0.0).then_some(value as i64);
+        match whole.map(|whole| (whole, self.numbers.get(&whole))) {
+            Some((_, Some(&code))) => self.codes.push(code),
+            Some((whole, None)) => {
+                self.push(whole.to_string().as_bytes());
+                self.numbers.extend(self.codes.last().map(|&code| (whole, code)));
+            }
+            None => self.push(exact.to_string().as_bytes()),
+        }
     }
 
     fn intern(&mut self, level: Box<[u8]>) -> u32 {

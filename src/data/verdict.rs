@@ -214,7 +214,7 @@ impl Judge<'_> {
 
 /// Decodes and sorts the levels, and renumbers the codes to match.
 fn sort_levels(labels: Labels) -> (Vec<u32>, Vec<String>) {
-    let Labels { mut codes, levels } = labels;
+    let Labels { mut codes, levels, .. } = labels;
     let mut levels: Vec<(Box<[u8]>, u32)> = levels.into_iter().collect();
     levels.sort_unstable();
     // A file's first accented letter may come long after the lines that showed its encoding.

@@ -17,8 +17,17 @@ pub fn accumulate<S: Simd>(
 ) {
     match (left.len(), right.len()) {
         (1, 1) => tiles::<S, 1, 1>(simd, weight, left, right, false, out),
+        (2, 1) => tiles::<S, 2, 1>(simd, weight, left, right, false, out),
+        (1, 2) => tiles::<S, 2, 1>(simd, weight, right, left, false, out),
         (_, 1) => tiles::<S, 6, 1>(simd, weight, left, right, false, out),
         (1, _) => tiles::<S, 6, 1>(simd, weight, right, left, false, out),
+        (2, 2) => tiles::<S, 2, 2>(simd, weight, left, right, false, out),
+        (2, _) => tiles::<S, 2, 3>(simd, weight, left, right, false, out),
+        (_, 2) => tiles::<S, 3, 2>(simd, weight, left, right, false, out),
+        (48.., 48..) => simd.vectorize(
+            #[inline(always)]
+            || super::panels::accumulate(simd, weight, left, right, symmetric, out),
+        ),
         // Only the widest vectors come with 32 registers.
         (4 | 7.., 4 | 7..) if S::f64s::LEN == 8 => {
             tiles::<S, 4, 4>(simd, weight, left, right, symmetric, out)
@@ -67,9 +76,12 @@ fn tile<S: Simd, const R: usize, const C: usize>(
     for j in 0..C {
         right[j] = &b[j].as_chunks().0[..weights.len()];
     }
-    let mut sums = [[S::f64s::splat(simd, 0.0); R]; C];
+    // A small tile has two sets of sums, so that each addition need not wait for the last.
+    let sets = if R * C <= 6 { 2 } else { 1 };
+    let mut all = [[[S::f64s::splat(simd, 0.0); R]; C]; 2];
     for group in 0..weights.len() {
         for part in 0..LANES / lanes {
+            let sums = &mut all[part % sets];
             let (from, to) = (part * lanes, (part + 1) * lanes);
             let mut weighted = [S::f64s::from_slice(simd, &weights[group][from..to]); C];
             for j in 0..C {
@@ -86,7 +98,8 @@ fn tile<S: Simd, const R: usize, const C: usize>(
     let mut totals = [[0.0; R]; C];
     for j in 0..C {
         for i in 0..R {
-            totals[j][i] = sums[j][i].reduce_sum();
+            totals[j][i] =
+                if sets == 2 { all[0][j][i] + all[1][j][i] } else { all[0][j][i] }.reduce_sum();
         }
     }
     for row in weights.len() * LANES..weight.len() {

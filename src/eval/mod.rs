@@ -13,6 +13,7 @@ mod gram;
 mod inner;
 mod line;
 mod lowering;
+mod panels;
 #[cfg(test)]
 mod primitive_tests;
 mod program;
@@ -30,6 +31,6 @@ pub use dual::{gradient_columns, hessian, value_and_gradient};
 pub use gram::accumulate;
 pub use line::{Blueprint, Line, LineState, Resolution, Weighted};
 pub use program::{Program, evaluate};
-pub use reduce::{Elsewhere, Inputs, Product, Reducer, Rows};
+pub use reduce::{Elsewhere, Inputs, Kept, Product, Reducer, Rows};
 pub use system::{Block, Summand, System, channels, differentiators, gradient};
 pub use tape::{BLOCK, Tape};

@@ -3,6 +3,7 @@
 //! The rows are cut into chunks that depend on the data alone, and the chunks are added in order, so
 //! the number of threads cannot change a result.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
@@ -17,8 +18,8 @@ use crate::diagnostic::Result;
 use crate::expr::{Expr, Map};
 use crate::linalg::Matrix;
 
-/// The most numbers that the chunks' sums may take up together.
-const MOST_PARTIAL_SUMS: usize = 1 << 24;
+/// The most numbers that the chunks' sums may take up together, beyond eight chunks.
+const MOST_PARTIAL_SUMS: usize = 1 << 21;
 
 /// The variables of a graph: those that are the same in every row, and those that are columns.
 #[derive(Clone, Default)]
@@ -95,7 +96,13 @@ enum Source {
 struct Factor {
     source: Source,
     scale: Option<usize>,
+    /// Whether the value depends on the parameters.
+    moves: bool,
 }
+
+/// The sums that no parameter moves, kept between passes over the same rows.
+#[derive(Default)]
+pub struct Kept(RefCell<Vec<Option<Matrix>>>);
 
 pub struct Reducer {
     tape: Tape,
@@ -107,6 +114,10 @@ pub struct Reducer {
 }
 
 impl Product<Factor> {
+    fn moves(&self) -> bool {
+        self.left.iter().chain(&self.right).chain([&self.weight]).any(|own| own.moves)
+    }
+
     fn is_symmetric(&self) -> bool {
         self.left.iter().map(|own| own.source).eq(self.right.iter().map(|own| own.source))
     }
@@ -128,7 +139,7 @@ impl Reducer {
             let Scaled { factor, core, .. } = scaling.split(&lowering.lower(expr));
             let place = (!factor.is(1.0)).then_some(factors.len());
             factors.extend(place.map(|_| factor));
-            Factor { source: source(&core), scale: place }
+            Factor { source: source(&core), scale: place, moves: core.has_parameters() }
         };
         let compiled = products.iter().map(|product| product.map(&mut compile)).collect();
         let scales = Program::new(&factors, &inputs.uniforms, &[])?;
@@ -154,16 +165,56 @@ impl Reducer {
 
     /// The sums of the first `wanted` products.
     pub fn sum(&self, uniforms: &[f64], rows: &Rows, wanted: usize) -> Vec<Matrix> {
+        self.sum_keeping(uniforms, rows, wanted, None)
+    }
+
+    /// The same, for one of several passes in which only the parameters differ.
+    pub fn sum_keeping(
+        &self,
+        uniforms: &[f64],
+        rows: &Rows,
+        wanted: usize,
+        kept: Option<&Kept>,
+    ) -> Vec<Matrix> {
         if let Some(elsewhere) = rows.elsewhere {
             return elsewhere.sum(self, uniforms, rows, wanted);
         }
-        let size = |product: &Product<Factor>| product.left.len() * product.right.len();
-        let width = self.products.iter().map(size).sum::<usize>().max(1);
-        let block = self.block();
+        let (products, mut kept) = (&self.products[..wanted], kept.map(|own| own.0.borrow_mut()));
+        let mut sums = kept.as_ref().map_or(vec![], |own| own.to_vec());
+        sums.resize(wanted, None);
+        let open: Vec<_> =
+            products.iter().zip(&sums).filter(|own| own.1.is_none()).map(|own| own.0).collect();
+        let mut found = self.cores(uniforms, rows, &open).into_iter();
+        let mut sums: Vec<Matrix> =
+            sums.into_iter().filter_map(|own| own.or_else(|| found.next())).collect();
+        if let Some(kept) = &mut kept {
+            let new = products.iter().zip(&sums).skip(kept.len());
+            kept.extend(new.map(|(product, sum)| (!product.moves()).then(|| sum.clone())));
+        }
+
+        let mut memory = self.scales.memory();
+        self.scales.set(&mut memory, uniforms);
+        let scales: Vec<f64> = self.scales.results(&memory).collect();
+        let scale = |factor: &Factor| factor.scale.map_or(1.0, |place| scales[place]);
+        for (sum, product) in sums.iter_mut().zip(products) {
+            for (mut column, right) in sum.column_iter_mut().zip(&product.right) {
+                let outer = scale(&product.weight) * scale(right);
+                column
+                    .iter_mut()
+                    .zip(&product.left)
+                    .for_each(|(x, left)| *x *= outer * scale(left));
+            }
+        }
+        sums
+    }
+
+    /// The sums of some products, before their scales.
+    fn cores(&self, uniforms: &[f64], rows: &Rows, products: &[&Product<Factor>]) -> Vec<Matrix> {
+        let size = |product: &&Product<Factor>| product.left.len() * product.right.len();
+        let (width, block) = (products.iter().map(size).sum::<usize>().max(1), self.block());
         let least = if self.is_slow() { 1 } else { (16_000 / (width + 200)).clamp(2, 32) };
         let blocks = rows.count.div_ceil(block * rows.stride);
-        let chunk = blocks.div_ceil((MOST_PARTIAL_SUMS / width).clamp(2, 64)).max(least);
-        let products = &self.products[..wanted];
+        let chunk = blocks.div_ceil((MOST_PARTIAL_SUMS / width).clamp(8, 64)).max(least);
         let sum_chunk = |machine: &mut Machine, first: usize| {
             let mut sums: Vec<Matrix> =
                 products.iter().map(|p| Matrix::zeros(p.left.len(), p.right.len())).collect();
@@ -171,8 +222,8 @@ impl Reducer {
                 let start = index * block * rows.stride;
                 let range = start..rows.count.min(start + block);
                 self.tape.run(machine, &rows.columns, range.clone());
-                let machine = &*machine;
-                dispatch!(machine.level(), simd => self.add(simd, machine, rows, range, &mut sums));
+                let (machine, sums) = (&*machine, products.iter().copied().zip(&mut sums));
+                dispatch!(machine.level(), simd => self.add(simd, machine, rows, range, sums));
             }
             sums
         };
@@ -190,40 +241,27 @@ impl Reducer {
             }
             sums
         };
-        let mut memory = self.scales.memory();
-        self.scales.set(&mut memory, uniforms);
-        let scales: Vec<f64> = self.scales.results(&memory).collect();
-        let scale = |factor: &Factor| factor.scale.map_or(1.0, |place| scales[place]);
-        for (sum, product) in sums.iter_mut().zip(products) {
-            if product.is_symmetric() {
-                sum.fill_upper_triangle_with_lower_triangle();
-            }
-            for (mut column, right) in sum.column_iter_mut().zip(&product.right) {
-                let outer = scale(&product.weight) * scale(right);
-                column
-                    .iter_mut()
-                    .zip(&product.left)
-                    .for_each(|(x, left)| *x *= outer * scale(left));
-            }
+        for (sum, _) in sums.iter_mut().zip(products).filter(|(_, p)| p.is_symmetric()) {
+            sum.fill_upper_triangle_with_lower_triangle();
         }
         sums
     }
 
     #[inline(always)]
-    fn add<S: Simd>(
+    fn add<'s, S: Simd>(
         &self,
         simd: S,
         machine: &Machine,
         rows: &Rows,
         range: Range<usize>,
-        sums: &mut [Matrix],
+        sums: impl Iterator<Item = (&'s Product<Factor>, &'s mut Matrix)>,
     ) {
         let read = |factor: &Factor| match factor.source {
             Source::Column(column) => &rows.columns[column][range.clone()],
             Source::Output(output) => &self.tape.output(machine, output)[..range.len()],
         };
         let mut factors: Vec<&[f64]> = Vec::with_capacity(64);
-        for (product, sum) in self.products.iter().zip(sums) {
+        for (product, sum) in sums {
             factors.clear();
             factors.extend(product.left.iter().chain(&product.right).map(read));
             let (left, right) = factors.split_at(product.left.len());

@@ -6,7 +6,7 @@
 
 use std::sync::OnceLock;
 
-use super::reduce::{Inputs, Product, Reducer, Rows};
+use super::reduce::{Inputs, Kept, Product, Reducer, Rows};
 use crate::diagnostic::Result;
 use crate::expr::{Differentiator, Expr, Map, Op, nodes};
 use crate::linalg::{Matrix, Vector};
@@ -126,7 +126,9 @@ pub struct System {
     inputs: Inputs,
     parameters: usize,
     reducer: Reducer,
+    /// Each for less than all the sums, and compiled when it is first needed.
     value: OnceLock<Option<Reducer>>,
+    equations: OnceLock<Option<Reducer>>,
     /// For the equations, their derivative and their outer products.
     destinations: [Vec<Destination>; 3],
     is_linear: bool,
@@ -180,9 +182,9 @@ impl System {
                 add(2, &again * &left.scalar * &right.scalar, left, right, l < k);
             }
         }
-        let (reducer, value) = (Reducer::new(&products, inputs)?, OnceLock::new());
+        let (reducer, (value, equations)) = (Reducer::new(&products, inputs)?, Default::default());
         let inputs = inputs.clone();
-        Ok(Self { summand, inputs, parameters, reducer, value, destinations, is_linear })
+        Ok(Self { summand, inputs, parameters, reducer, value, equations, destinations, is_linear })
     }
 
     /// Whether each row takes a numerical integral.
@@ -196,8 +198,24 @@ impl System {
     }
 
     pub fn sums(&self, uniforms: &[f64], rows: &Rows, with_products: bool) -> Sums {
+        self.sums_keeping(uniforms, rows, with_products, None)
+    }
+
+    /// The same, for one of several passes in which only the parameters differ.
+    pub fn sums_keeping(
+        &self,
+        uniforms: &[f64],
+        rows: &Rows,
+        with_products: bool,
+        kept: Option<&Kept>,
+    ) -> Sums {
         let kinds = &self.destinations[..2 + usize::from(with_products)];
-        let parts = self.reducer.sum(uniforms, rows, 1 + kinds.iter().map(Vec::len).sum::<usize>());
+        let parts = self.reducer.sum_keeping(
+            uniforms,
+            rows,
+            1 + kinds.iter().map(Vec::len).sum::<usize>(),
+            kept,
+        );
         let mut rest = parts[1..].iter();
         let mut gather = |kind: usize, columns: usize| {
             let mut whole = Matrix::zeros(self.summand.size, columns);
@@ -211,6 +229,20 @@ impl System {
             derivative: gather(1, self.parameters),
             products: with_products.then(|| gather(2, self.summand.size)),
         }
+    }
+
+    /// The sums of the estimating functions alone.
+    pub fn equations(&self, uniforms: &[f64], rows: &Rows) -> Vector {
+        let destinations = &self.destinations[0];
+        let compile =
+            || Reducer::new(&self.reducer.stated[1..=destinations.len()], &self.inputs).ok();
+        let Some(reducer) = self.equations.get_or_init(compile) else {
+            return self.sums(uniforms, rows, false).equations;
+        };
+        let (mut whole, parts) =
+            (Matrix::zeros(self.summand.size, 1), reducer.sum(uniforms, rows, destinations.len()));
+        destinations.iter().zip(&parts).for_each(|(to, part)| to.add(part, &mut whole));
+        whole.column(0).into()
     }
 
     /// The sum of the objective alone, which costs far less than [`Self::sums`].

@@ -45,21 +45,6 @@ impl Tape {
         let outputs: Vec<Expr> = outputs.iter().map(|output| lowering.lower(output)).collect();
         let mut program = Program::new(&outputs, uniforms, columns)?;
         super::fusion::fuse(&mut program);
-        if std::env::var_os("STEPS").is_some() {
-            eprintln!(
-                "steps {} outputs {} div {}",
-                program.by_row.len(),
-                outputs.len(),
-                program
-                    .by_row
-                    .iter()
-                    .filter(|&&s| matches!(
-                        program.steps[s],
-                        Step::Binary(crate::expr::Binary::Div, ..)
-                    ))
-                    .count()
-            );
-        }
         Ok(Self::allocate(program))
     }
 
@@ -222,10 +207,9 @@ impl Tape {
                 }
                 Step::Unary(op, a) => vector::unary(simd, *op, places.operand(*a), out),
                 Step::Binary(op, a, b) => {
-                    vector::binary(simd, *op, places.operand(*a), places.operand(*b), out)
+                    vector::binary(*op, places.operand(*a), places.operand(*b), out)
                 }
                 Step::If(test, a, b) => vector::select(
-                    simd,
                     places.operand(*test),
                     places.operand(*a),
                     places.operand(*b),

@@ -129,34 +129,26 @@ fn special<S: Simd>(simd: S, op: Unary, x: Operand, out: &mut [f64]) {
     }
 }
 
+/// Each comparison asks twice, so that a NaN, which fails both, stays a NaN.
 #[inline(always)]
-pub fn binary<S: Simd>(simd: S, op: Binary, a: Operand, b: Operand, out: &mut [f64]) {
-    let [zero, one, nan] =
-        [S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0), S::f64s::splat(simd, f64::NAN)];
-    // Each comparison asks twice, so that a NaN, which fails both, stays a NaN.
+fn either(first: bool, then: f64, second: bool, otherwise: f64) -> f64 {
+    let rest = if second { otherwise } else { f64::NAN };
+    if first { then } else { rest }
+}
+
+#[inline(always)]
+pub fn binary(op: Binary, a: Operand, b: Operand, out: &mut [f64]) {
     match op {
         Binary::Add => plain(a, b, out, |a, b, _| a + b),
         Binary::Sub => plain(a, b, out, |a, b, _| a - b),
         Binary::Mul => plain(a, b, out, |a, b, _| a * b),
         Binary::Div => plain(a, b, out, |a, b, _| a / b),
-        Binary::Min => {
-            each!(simd, out, a, b => a.simd_le(b).select(a, b.simd_lt(a).select(b, nan)))
-        }
-        Binary::Max => {
-            each!(simd, out, a, b => a.simd_le(b).select(b, b.simd_lt(a).select(a, nan)))
-        }
-        Binary::Less => {
-            each!(simd, out, a, b => a.simd_lt(b).select(one, b.simd_le(a).select(zero, nan)))
-        }
-        Binary::LessOrEqual => {
-            each!(simd, out, a, b => a.simd_le(b).select(one, b.simd_lt(a).select(zero, nan)))
-        }
-        Binary::Equal => {
-            each!(simd, out, a, b => a.simd_eq(b).select(one, (a - b).is_nan().select(nan, zero)))
-        }
-        Binary::NotEqual => {
-            each!(simd, out, a, b => a.simd_eq(b).select(zero, (a - b).is_nan().select(nan, one)))
-        }
+        Binary::Min => plain(a, b, out, |a, b, _| either(a <= b, a, b < a, b)),
+        Binary::Max => plain(a, b, out, |a, b, _| either(a <= b, b, b < a, a)),
+        Binary::Less => plain(a, b, out, |a, b, _| either(a < b, 1.0, b <= a, 0.0)),
+        Binary::LessOrEqual => plain(a, b, out, |a, b, _| either(a <= b, 1.0, b < a, 0.0)),
+        Binary::Equal => plain(a, b, out, |a, b, _| either(a == b, 1.0, !(a - b).is_nan(), 0.0)),
+        Binary::NotEqual => plain(a, b, out, |a, b, _| either(a == b, 0.0, !(a - b).is_nan(), 1.0)),
         Binary::Pow => {
             out.iter_mut().enumerate().for_each(|(row, out)| *out = op.value(a.at(row), b.at(row)))
         }
@@ -164,8 +156,12 @@ pub fn binary<S: Simd>(simd: S, op: Binary, a: Operand, b: Operand, out: &mut [f
 }
 
 #[inline(always)]
-pub fn select<S: Simd>(simd: S, test: Operand, a: Operand, b: Operand, out: &mut [f64]) {
-    each!(simd, out, test, a, b => test.simd_eq(0.0).select(b, test.is_nan().select(test, a)));
+pub fn select(test: Operand, a: Operand, b: Operand, out: &mut [f64]) {
+    match test {
+        Operand::Rows(rows) => out.copy_from_slice(&rows[..out.len()]),
+        Operand::Same(value) => out.fill(value),
+    }
+    plain(a, b, out, |a, b, test| either(test == 0.0, b, !test.is_nan(), a));
 }
 
 /// A product of two operands, by how many of them vary.

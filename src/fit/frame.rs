@@ -6,7 +6,8 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use rayon::prelude::*;
 
 use super::partitioned::Remote;
-use super::sampling::{Groups, Sampling, Totals};
+use super::sampling::{Groups, Sampling};
+use super::totals;
 use crate::data::{Parts, Table};
 use crate::diagnostic::Result;
 use crate::eval::{Elsewhere, Rows, Tape};
@@ -15,8 +16,6 @@ use crate::linalg::Matrix;
 
 /// Rows in one thread's share of a scan.
 const CHUNK: usize = 1 << 16;
-/// The most values that are held at once on their way into totals.
-const WAVE: usize = 1 << 20;
 
 pub struct Frame<'a> {
     /// The entry that each column holds.
@@ -84,7 +83,7 @@ impl Frame<'_> {
         self.remote.as_ref().map_or_else(|| gather(&self.columns, rows), |own| own.gather(rows))
     }
 
-    /// The [`Totals`] of expressions in the observed entries and in `inputs`, which have `values`.
+    /// The [`totals`] of expressions in the observed entries and in `inputs`, which have `values`.
     pub fn totals(
         &self,
         exprs: &[Expr],
@@ -93,17 +92,11 @@ impl Frame<'_> {
         groups: Option<&Groups>,
     ) -> Result<Matrix> {
         if let (Some(remote), Some(_)) = (&self.remote, groups) {
-            return Ok(Totals::of(groups, &remote.in_cells(exprs, inputs, values)?));
+            return Ok(totals::of_columns(groups, &remote.in_cells(exprs, inputs, values)?));
         }
         let (rows, tape) =
             (self.rows_here("each row's influence")?, Tape::new(exprs, inputs, &self.leaves)?);
-        let mut totals = Totals::new(groups, rows.count, exprs.len());
-        let wave = (WAVE / exprs.len().max(1)).max(1 << 13);
-        for first in (0..rows.count).step_by(wave) {
-            let part = rows.part(first..rows.count.min(first + wave));
-            totals.add(first, &tape.columns(values, &part.columns, part.count));
-        }
-        Ok(totals.sums)
+        Ok(totals::of_tape(groups, &tape, exprs.len(), values, &rows))
     }
 
     pub fn dropped(&self) -> usize {

@@ -27,6 +27,7 @@ mod start;
 mod summary;
 mod support;
 mod task;
+mod totals;
 
 use std::time::Instant;
 

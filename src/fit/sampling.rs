@@ -1,12 +1,9 @@
 //! The columns of weights, clusters and times in; how the rows were sampled out.
 
-use rayon::prelude::*;
-
 use super::options::{FitOptions, InferenceOptions, Vcov};
 use crate::data::{Accept, Column, Data, Request, Table};
 use crate::diagnostic::{Error, Result, number};
 use crate::limits::COPIED_ROWS;
-use crate::linalg::Matrix;
 
 #[derive(Default)]
 pub struct Sampling {
@@ -64,39 +61,6 @@ impl Groups {
             parents[b] = a;
         }
         Self::of(self.of_row.iter().map(|&a| root(&mut parents, a as usize)))
-    }
-}
-
-/// Sums of some columns within groups, with a row for each group. Without groups, each row is one.
-pub struct Totals<'a> {
-    groups: Option<&'a Groups>,
-    pub sums: Matrix,
-}
-
-impl<'a> Totals<'a> {
-    pub fn new(groups: Option<&'a Groups>, rows: usize, columns: usize) -> Self {
-        Self { groups, sums: Matrix::zeros(groups.map_or(rows, |own| own.count), columns) }
-    }
-
-    /// Adds the values of the rows from `first` on.
-    pub fn add(&mut self, first: usize, columns: &[Vec<f64>]) {
-        let (groups, length) = (self.groups, self.sums.nrows().max(1));
-        let add = |(sums, values): (&mut [f64], &Vec<f64>)| match groups {
-            Some(groups) => (groups.of_row[first..].iter().zip(values))
-                .for_each(|(&group, value)| sums[group as usize] += value),
-            None => sums[first..first + values.len()].copy_from_slice(values),
-        };
-        if columns.first().is_some_and(|values| values.len() > 10_000) {
-            self.sums.as_mut_slice().par_chunks_mut(length).zip(columns).for_each(add);
-        } else {
-            self.sums.as_mut_slice().chunks_mut(length).zip(columns).for_each(add);
-        }
-    }
-
-    pub fn of(groups: Option<&'a Groups>, columns: &[Vec<f64>]) -> Matrix {
-        let mut totals = Self::new(groups, columns.first().map_or(0, Vec::len), columns.len());
-        totals.add(0, columns);
-        totals.sums
     }
 }
 

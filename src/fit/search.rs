@@ -8,14 +8,16 @@ use super::summary::Summary;
 use super::task::Task;
 use crate::eval::{Rows, System};
 use crate::solve::{
-    Domain, Effort, Linearised, Problem, Solution, Stop, find_root, guided, invert_hessian,
-    minimise,
+    Domain, Effort, Linearised, Problem, Solution, Stop, approach, find_root, guided,
+    invert_hessian, minimise,
 };
 
 /// The rows on which starts are compared, unless the model is wide or takes integrals.
 const SAMPLE: usize = 4096;
 /// Between the sample and all rows comes a stage with one row in so many.
 const STRIDE: usize = 16;
+/// With so many parameters, a Hessian costs more than the gradients that can take its place.
+const WIDE: usize = 24;
 /// So many starts are tried if they all agree, and so many if they do not.
 const STARTS: [usize; 2] = [4, 32];
 
@@ -41,10 +43,21 @@ impl Search<'_> {
         }
         let size =
             if self.system.is_slow() { 256 } else { SAMPLE }.max(30 * self.domain.free.len());
-        if all.count > 2 * size {
+        let is_wide = self.domain.free.len() >= WIDE && self.summary.is_none();
+        // One step solves linear equations from anywhere, so a sample would only add to the work.
+        if all.count > 2 * size
+            && !(self.system.summand.is_gradient && self.is_unique && self.system.is_linear())
+        {
             let columns = self.sample(size);
             let (mut found, start) = self.explore(&Rows::new(&columns, size / 8 * 8), first);
-            if found.stop == Stop::Solved && all.count > 4 * STRIDE * size && self.summary.is_none()
+            let mut effort = Effort::FULL;
+            if found.stop == Stop::Solved && is_wide && self.system.summand.is_gradient {
+                let whole = self.task.over(self.system, all.clone());
+                found.point = approach(&whole, self.task.frame.observations(), self.domain, &found);
+                effort.is_there = true;
+            } else if found.stop == Stop::Solved
+                && all.count > 4 * STRIDE * size
+                && self.summary.is_none()
             {
                 let rows = Rows { stride: STRIDE, ..all.clone() };
                 found = self.polish(&rows, &found.point, Effort::ROUGH);
@@ -67,7 +80,7 @@ impl Search<'_> {
             }
             // A sample can be separated or degenerate where the whole is not.
             let solution = match found.stop {
-                Stop::Solved => self.polish(&all, &found.point, Effort::FULL),
+                Stop::Solved => self.polish(&all, &found.point, effort),
                 _ => self.descend(&all, &start, Effort::FULL),
             };
             if solution.stop == Stop::Solved || is_settled(&solution) && is_settled(&found) {

@@ -6,9 +6,10 @@ use super::basis::{Basis, Design};
 use super::frame::Frame;
 use super::{FitOptions, bind, blocks, fuse, partitioned};
 use crate::diagnostic::{Error, Result};
-use crate::eval::{Block, Inputs, Rows, Summand, System, channels};
+use crate::eval::{Block, Inputs, Kept, Rows, Summand, System, channels};
 use crate::expr::{Expander, Expr, Role, Size};
 use crate::law::{check_mass, typical};
+use crate::linalg::Vector;
 use crate::model::{Instance, Truth, Variable};
 use crate::solve::{Domain, Problem, Sums};
 use crate::{Data, Model};
@@ -126,9 +127,7 @@ impl<'a> Task<'a> {
 
     /// The values of the declared parameters.
     pub fn declared(&self, point: &[f64]) -> Vec<f64> {
-        (self.basis.matrix(point.len()) * crate::linalg::Vector::from_column_slice(point))
-            .data
-            .into()
+        (self.basis.matrix(point.len()) * Vector::from_column_slice(point)).data.into()
     }
 
     /// Refuses a stated density whose mass moves with a parameter.
@@ -188,7 +187,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn over<'s>(&'s self, system: &'s System, rows: Rows<'s>) -> OverRows<'s> {
-        OverRows { task: self, system, rows }
+        OverRows { task: self, system, rows, kept: Kept::default() }
     }
 }
 
@@ -251,11 +250,25 @@ pub struct OverRows<'a> {
     task: &'a Task<'a>,
     pub system: &'a System,
     pub rows: Rows<'a>,
+    kept: Kept,
 }
 
 impl Problem for OverRows<'_> {
     fn sums(&self, point: &[f64], with_products: bool) -> Sums {
-        self.system.sums(&self.task.uniforms(point), &self.rows, with_products)
+        self.system.sums_keeping(
+            &self.task.uniforms(point),
+            &self.rows,
+            with_products,
+            Some(&self.kept),
+        )
+    }
+
+    fn gradient(&self, point: &[f64]) -> Vector {
+        self.system.equations(&self.task.uniforms(point), &self.rows)
+    }
+
+    fn is_linear(&self) -> bool {
+        self.system.is_linear()
     }
 
     fn value(&self, point: &[f64]) -> f64 {

@@ -73,11 +73,21 @@ pub fn guided(
         let (sums, part_at_anchor) = (whole.sums(&anchor, pass > 1), part.sums(&anchor, true));
         // The part must have seen enough of whatever each parameter acts on.
         let scaled = &part_at_anchor.derivative * (sums.count / part_at_anchor.count);
-        if !sums.is_finite() || relative_change(&sums.derivative, &scaled) > 0.3 {
+        let gap = relative_change(&sums.derivative, &scaled);
+        if !sums.is_finite() || gap > 0.3 {
             break;
         }
-        let stand_in = StandIn { part, anchor: anchor.clone(), whole: sums, part_at_anchor };
-        let solution = minimise(&stand_in, &anchor);
+        let mut stand_in = StandIn { part, anchor: anchor.clone(), whole: sums, part_at_anchor };
+        let mut solution = minimise(&stand_in, &anchor);
+        let bend = relative_change(&stand_in.whole.derivative, &solution.sums.derivative);
+        // The part errs by its gap on a bend, and that bends the solution. Where the next pass would
+        // then not be the last, a gradient is a cheaper way there.
+        if solution.stop == Stop::Solved && 2.0 * gap * bend * bend > TRUSTED {
+            let missed =
+                whole.gradient(&solution.point) - stand_in.sums(&solution.point, false).equations;
+            stand_in.whole.equations += missed;
+            solution = minimise(&stand_in, &solution.point);
+        }
         if solution.stop != Stop::Solved {
             break;
         }

@@ -9,7 +9,7 @@ use crate::linalg::{Matrix, Vector};
 const LONGEST_STEP: f64 = 2.0;
 
 pub fn minimise(problem: &dyn Problem, domain: &Domain, start: &[f64], effort: Effort) -> Solution {
-    let sums = problem.sums(start, false);
+    let sums = problem.sums(start, effort.is_there);
     let mut search = Search {
         problem,
         domain,
@@ -199,7 +199,7 @@ impl Search<'_> {
     fn advance(&mut self, newton: &Newton, left: f64) -> bool {
         let model = &newton.model;
         // The next point is likely to be the last if this step squared is within the tolerance.
-        let with_products = left * left < 30.0 * self.effort.tolerance;
+        let with_products = left * left < 30.0 * self.effort.tolerance || self.problem.is_linear();
         let noise = 1e-15 * self.sums.value.abs();
         for _ in 0..60 {
             let (step, is_newton) = self.propose(newton);

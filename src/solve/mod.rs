@@ -11,6 +11,7 @@ mod linearised;
 mod minimise;
 mod quadratic;
 mod root;
+mod secant;
 
 use crate::linalg::{Matrix, Vector};
 pub use domain::Domain;
@@ -20,6 +21,7 @@ pub use linearised::Linearised;
 pub use minimise::minimise;
 pub use quadratic::{invert_hessian, unscaled_directions};
 pub use root::find_root;
+pub use secant::approach;
 
 /// Sums over the rows, at one value of the parameters.
 #[derive(Clone, Debug)]
@@ -51,6 +53,16 @@ impl Sums {
 
 pub trait Problem {
     fn sums(&self, point: &[f64], with_products: bool) -> Sums;
+
+    /// The estimating functions alone.
+    fn gradient(&self, point: &[f64]) -> Vector {
+        self.sums(point, false).equations
+    }
+
+    /// Whether they are linear, so that one step solves them.
+    fn is_linear(&self) -> bool {
+        false
+    }
 
     /// The objective alone.
     fn value(&self, point: &[f64]) -> f64 {
@@ -95,11 +107,14 @@ pub struct Effort {
     /// Whether the derivative is that of Gauss and Newton. The search is then Levenberg and
     /// Marquardt's, with a cautious first step and scales that never shrink.
     pub is_least_squares: bool,
+    /// Whether the start is likely to be the solution already.
+    pub is_there: bool,
 }
 
 impl Effort {
     /// The last step is still taken, so the point is far closer than the tolerance.
-    pub const FULL: Self = Self { tolerance: 5e-10, most_steps: 400, is_least_squares: false };
+    pub const FULL: Self =
+        Self { tolerance: 5e-10, most_steps: 400, is_least_squares: false, is_there: false };
     /// Enough to tell one solution from another.
     pub const ROUGH: Self = Self { tolerance: 1e-3, most_steps: 150, ..Self::FULL };
 }

@@ -13,10 +13,10 @@ use crate::diagnostic::{Error, Result, name_list};
 use crate::eval::{Inputs, System};
 use crate::expr::{Expr, Rewriter};
 use crate::fit::inference::{Equations, Estimator};
-use crate::fit::sampling::{Groups, Totals};
+use crate::fit::sampling::Groups;
 use crate::fit::task::Task;
-use crate::fit::{Vcov, explain, fuse, smooth};
 use crate::limits::RISK_PAIRS;
+use crate::fit::{Vcov, explain, fuse, smooth, totals};
 use crate::linalg::{Matrix, Spectrum};
 use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums, invert_hessian, minimise};
 
@@ -106,7 +106,7 @@ impl Equations for Scores {
         for (residual, &row) in scores.column_iter().zip(&self.sets.sources) {
             columns.iter_mut().zip(&residual).for_each(|(column, &x)| column[row as usize] = x);
         }
-        Ok(Totals::of(groups, &columns))
+        Ok(totals::of_columns(groups, &columns))
     }
 
     fn is_gradient(&self) -> bool {

@@ -56,7 +56,7 @@ pub fn spread(
 
 /// The same for any rows, from the values in each.
 pub fn spread_of(task: &Task, columns: &[Vec<f64>]) -> Result<Matrix> {
-    let totals = |groups: Option<&Groups>| super::super::sampling::Totals::of(groups, columns);
+    let totals = |groups: Option<&Groups>| super::super::totals::of_columns(groups, columns);
     match task.frame.sampling.is_independent() {
         true => Ok(square(&totals(None))),
         false => spread(task, |groups| Ok(totals(Some(groups))), |_| 1.0),
