@@ -183,7 +183,6 @@ impl Collector {
     }
 
     /// A number from a typed source. Its label is `exact`, which keeps long integers apart.
-    #[inline]
     #[inline(always)]
     pub fn push_number(&mut self, value: f64, exact: impl Display) {
         match self {
