@@ -1,19 +1,10 @@
-#!/usr/bin/env python3
-"""Time fits from Python, and print the tables of docs/python.md.
+"""What the Python package adds to a fit, beside statsmodels and beside the command."""
 
-usage: benches/python.py [--rounds N]
-
-It needs a release build of the package, statsmodels and PyArrow. The two sides take turns, and the
-tables hold the least wall time of each. Both give estimates and sandwich standard errors.
-"""
-
-import argparse
 import json
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +13,7 @@ import numpy as np
 import orthoscore
 import pandas as pd
 import statsmodels.api as sm
+from timing import heading, seconds
 
 COVARIATES = [f"x{j + 1}" for j in range(10)]
 BIND = {"x": ["1", *COVARIATES]}
@@ -38,12 +30,6 @@ def sample(name: str, rows: int) -> pd.DataFrame:
         "poisson_regression": rng.poisson(np.exp(index)),
     }[name]
     return pd.DataFrame({"y": y.astype(float), **dict(zip(COVARIATES, x, strict=True))})
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def ours(model: orthoscore.Model, data: Any, bind: Any = None) -> Any:
@@ -87,14 +73,8 @@ def large(name: str, rounds: int, path: Path) -> None:
     print(f"| `{name}` | {base:.1f} | {lent:.1f} | {lent / base:.2f} | {copied:.1f} |", flush=True)
 
 
-def heading(*cells: str) -> None:
-    print("\n| " + " | ".join(cells) + " |\n|" + " --- |" * len(cells))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
-    rounds = parser.parse_args().rounds
+def table(options: Namespace) -> None:
+    rounds = 3 * options.rounds
     heading("1,000 x 11", "Input", "statsmodels, ms", "orthoscore, ms", "Ratio")
     for name in PEERS:
         small(name, rounds)
@@ -102,7 +82,3 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in PEERS:
             large(name, rounds, Path(folder) / "sample.parquet")
-
-
-if __name__ == "__main__":
-    main()
