@@ -10,9 +10,9 @@ from typing import Any
 import glum
 import jax
 import jax.numpy as jnp
-import jax.scipy.special as special
 import numpy as np
 import statsmodels.api as sm
+from jax.scipy import special
 
 jax.config.update("jax_enable_x64", True)
 Work = Callable[[], tuple[Any, Any]]
