@@ -1,6 +1,9 @@
 //! An integral inside a graph, done afresh for each row until two rules agree.
 
+use std::sync::OnceLock;
+
 use super::anchor::anchor;
+use super::batch::Batch;
 use super::line::{Blueprint, Line, LineState, Resolution, Weighted};
 use super::program::{Number, Program};
 use super::tape::{Machine, Tape};
@@ -12,6 +15,19 @@ use crate::limits::NESTED_INTEGRALS;
 /// Between two rules. The finer one is then far closer.
 const AGREEMENT: f64 = 1e-9;
 const LAST_LEVEL: usize = 8;
+pub(super) const FIRST_WHOLE_LEVEL: usize = 3;
+/// Fewer rows would leave the vectors empty.
+const FEWEST_IN_A_BATCH: usize = 8;
+
+/// What symmetry cancels must be exactly zero, or an integral of it would chase the noise.
+pub(super) fn cleaned(sum: f64, size: f64) -> f64 {
+    if sum.abs() < 1e-12 * size { 0.0 } else { sum }
+}
+
+/// Whether two rules agree on a sum whose terms have this size.
+pub(super) fn agrees(new: f64, old: f64, size: f64, log_mass: f64) -> bool {
+    (new - old).abs() <= AGREEMENT * size * (1.0 + 1e-5 * log_mass.abs())
+}
 
 pub struct Inner {
     line: Line,
@@ -19,6 +35,9 @@ pub struct Inner {
     bodies: [Tape; 2],
     /// The log weight and the bodies, for dual numbers.
     program: Program,
+    /// The stand-ins of the inputs, and the log weight and the bodies, until a batch needs them.
+    graphs: [Vec<Expr>; 2],
+    batch: OnceLock<Option<Batch>>,
     count: usize,
 }
 
@@ -98,6 +117,8 @@ impl Inner {
             ],
             program: Program::new(&anchored, &uniforms, &line.anchored.columns)?,
             count: 1 + bodies.len(),
+            graphs: [uniforms, anchored],
+            batch: OnceLock::new(),
             line,
         };
         Ok((inner, inputs))
@@ -116,12 +137,32 @@ impl Inner {
         self.settle(state, inputs, 0)
     }
 
+    /// The values in each of some rows, whose inputs are columns.
+    pub fn integrate_rows(
+        &self,
+        state: &mut InnerState,
+        inputs: &[&[f64]],
+        rows: usize,
+    ) -> Vec<Vec<f64>> {
+        let ([names, anchored], point) = (&self.graphs, &self.line.anchored.columns);
+        let compile = || Batch::new(self.line.bell.as_ref()?, names, point, anchored).ok();
+        let batch =
+            (rows >= FEWEST_IN_A_BATCH).then(|| self.batch.get_or_init(compile).as_ref()).flatten();
+        let found = batch.map_or(vec![None; rows], |batch| batch.integrate(inputs, rows));
+        let mut alone = |row: usize| {
+            self.integrate(state, &inputs.iter().map(|own| own[row]).collect::<Vec<_>>()).values
+        };
+        found.into_iter().enumerate().map(|(row, own)| own.unwrap_or_else(|| alone(row))).collect()
+    }
+
     fn settle(&self, state: &mut InnerState, inputs: &[f64], which: usize) -> Outcome {
         let (bodies, machine) = (&self.bodies[which], &mut state.bodies[which]);
         self.line.locate(&mut state.line, inputs);
         bodies.set(machine, inputs);
-        let mut resolution =
-            Resolution { level: if state.line.has_whole_rule() { 3 } else { 1 }, whole: true };
+        let mut resolution = Resolution {
+            level: if state.line.has_whole_rule() { FIRST_WHOLE_LEVEL } else { 1 },
+            whole: true,
+        };
         let mut previous: Vec<f64> = vec![];
         let failed = |mass: f64, means: f64| Outcome {
             values: [mass].into_iter().chain(vec![means; self.count - 1]).collect(),
@@ -133,18 +174,16 @@ impl Inner {
                 Err(Trouble::Empty) => return failed(f64::NEG_INFINITY, 0.0),
                 Err(_) => break,
             };
-            let (mut values, mut scales) =
-                (vec![rule.log_mass], vec![1.0 + 1e-5 * rule.log_mass.abs()]);
+            let (mut values, mut scales) = (vec![rule.log_mass], vec![1.0]);
             for body in bodies.fill(machine, &rule.nodes.points.columns()) {
                 let terms =
                     body.iter().zip(&rule.weights).filter(|(x, w)| x.is_finite() || **w > 1e-25);
                 let (sum, size) = terms
                     .fold((0.0, 0.0), |(sum, size), (x, w)| (sum + x * w, size + (x * w).abs()));
-                // What symmetry cancels must be exactly zero, or an integral of it would chase the noise.
-                values.push(if sum.abs() < 1e-12 * size { 0.0 } else { sum });
-                scales.push(size * scales[0]);
+                values.push(cleaned(sum, size));
+                scales.push(size);
             }
-            let is_settled = |i: usize| (values[i] - previous[i]).abs() <= AGREEMENT * scales[i];
+            let is_settled = |i: usize| agrees(values[i], previous[i], scales[i], values[0]);
             if !previous.is_empty() && (0..values.len()).all(is_settled) {
                 values.truncate(self.count);
                 return Outcome { values, rule: Some(rule) };

@@ -2,6 +2,7 @@
 //! values of the rest.
 
 use super::anchor::{Anchored, anchor};
+use super::bell::{Bell, Climb, is_smooth, is_smooth_about, mark};
 use super::program::{Memory, Program};
 use super::tape::{Machine, Tape};
 use crate::diagnostic::Result;
@@ -41,6 +42,8 @@ pub struct Line {
     searched: Option<(Tape, Vec<LandmarkKind>)>,
     /// The slope and curvature of a concave log-density.
     concave: Option<Program>,
+    /// How to find the peak in many rows at once, if nothing else has to be searched for.
+    pub(super) bell: Option<Bell>,
     density: Tape,
     whole_numbers_only: bool,
     /// Whether the density has an integral in it.
@@ -151,15 +154,23 @@ impl Line {
         let concave =
             (on_line && gaussian.is_none() && log_density.is_concave(variable)).then(|| {
                 let slope = log_density.derivative(variable);
-                let exprs = [log_density.clone(), slope.clone(), slope.derivative(variable)];
-                Program::new(&anchor(&exprs, parents), &inputs, std::slice::from_ref(variable))
+                anchor(&[log_density.clone(), slope.clone(), slope.derivative(variable)], parents)
+            });
+        let (layout, own) = (anchor(&layout, parents), std::slice::from_ref(variable));
+        let bell =
+            (unsolved.is_empty() && (gaussian.is_some() || concave.is_some())).then(|| Bell {
+                variable: variable.clone(),
+                layout: layout[2..].into(),
+                kinds: solved.clone(),
+                concave: concave.clone(),
             });
         Ok(Self {
-            layout: Program::new(&anchor(&layout, parents), &inputs, &[])?,
+            layout: Program::new(&layout, &inputs, &[])?,
+            bell,
             is_gaussian: gaussian.is_some(),
             solved,
             searched: if unsolved.is_empty() { None } else { Some((tape(&unsolved)?, kinds)) },
-            concave: concave.transpose()?,
+            concave: concave.map(|exprs| Program::new(&exprs, &inputs, own)).transpose()?,
             density: tape(std::slice::from_ref(log_density))?,
             is_dear: log_density.has_integrals(),
             set: set.clone(),
@@ -228,21 +239,14 @@ impl Line {
                 .extend(found.into_iter().map(|root| mark(root.at, root.slope, kinds[root.which])));
             (state.partition, state.searched) = (None, Some(machine));
         }
-        let is_smooth = |low: f64, high: f64, scale: f64| {
-            let is_gentle = |mark: &Mark| mark.kind == LandmarkKind::Bump && mark.width >= scale;
-            let is_outside = |mark: &Mark| match mark.kind {
-                LandmarkKind::Edge => mark.at <= low || mark.at >= high,
-                _ => mark.at < low - scale || mark.at > high + scale,
-            };
-            state.marks.iter().all(|mark| is_gentle(mark) || is_outside(mark))
-        };
         state.whole_rule = match (normal, state.pieces.as_slice()) {
-            (Some((mean, sd)), _) => is_smooth(mean - 15.0 * sd, mean + 15.0 * sd, 0.3 * sd)
-                .then_some(WholeRule::Hermite { mean, sd }),
+            (Some((mean, sd)), _) => {
+                is_smooth_about(&state.marks, mean, sd).then_some(WholeRule::Hermite { mean, sd })
+            }
             (_, &[Piece { kind: PieceKind::Interval, low, high }])
                 if (high - low).is_finite() && low < high =>
             {
-                is_smooth(low, high, 0.05 * (high - low))
+                is_smooth(&state.marks, low, high, 0.05 * (high - low))
                     .then_some(WholeRule::Legendre { low, high })
             }
             _ => None,
@@ -253,27 +257,13 @@ impl Line {
     fn mode(&self, state: &mut LineState, inputs: &[f64]) -> Option<(f64, f64)> {
         let (program, memory) = (self.concave.as_ref()?, state.concave.as_mut()?);
         program.set(memory, inputs);
-        let mut at = |x: f64| {
+        let mut climb = Climb::from(&state.marks);
+        while let Some(x) = climb.next() {
             program.run(memory, |_| x);
             let mut results = program.results(memory);
-            [
-                x,
-                results.next().unwrap_or(f64::NAN),
-                results.next().unwrap_or(f64::NAN),
-                results.next().unwrap_or(f64::NAN),
-            ]
-        };
-        let mut best = at(state.marks.first().map_or(0.0, |mark| mark.at));
-        let mut damping = 1.0;
-        for _ in 0..40 {
-            let [x, value, slope, curvature] = best;
-            if curvature < 0.0 && slope * slope < -1e-3 * curvature {
-                return Some((x - slope / curvature, (-curvature).sqrt().recip()));
-            }
-            let next = at(x - damping * slope / curvature);
-            (best, damping) = if next[1] > value { (next, 1.0) } else { (best, damping / 4.0) };
+            climb.see([(); 3].map(|()| results.next().unwrap_or(f64::NAN)));
         }
-        None
+        climb.mode()
     }
 
     fn partition<'a>(
@@ -383,14 +373,6 @@ impl Line {
             .map(|m| m.at)
             .filter(is_inside)
             .collect()
-    }
-}
-
-fn mark(at: f64, slope: f64, kind: LandmarkKind) -> Mark {
-    Mark {
-        at,
-        width: if kind == LandmarkKind::Bump { slope.abs().recip() } else { f64::INFINITY },
-        kind,
     }
 }
 

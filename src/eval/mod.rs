@@ -7,6 +7,8 @@
 
 mod anchor;
 mod continuity;
+mod batch;
+mod bell;
 mod dual;
 mod fusion;
 mod gram;

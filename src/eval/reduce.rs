@@ -155,7 +155,7 @@ impl Reducer {
 
     /// How many rows are run at once, which is the unit of a stride.
     pub fn block(&self) -> usize {
-        if self.is_slow() { 16 } else { BLOCK }
+        if self.is_slow() { 64 } else { BLOCK }
     }
 
     /// Whether each row takes a numerical integral.

@@ -242,14 +242,14 @@ impl Tape {
         let Step::Integral(inner, inputs) = &self.program.steps[slot] else { return };
         let Machine { memory, registers, .. } = machine;
         let state = memory.integrals[slot].get_or_insert_with(|| inner.state());
-        for row in 0..count {
-            let read = |slot: &usize| {
-                self.registers[*slot].map_or(memory.slots[*slot], |r| registers[r].0[row])
-            };
-            let inputs: Vec<f64> = inputs.iter().map(read).collect();
-            for (register, value) in
-                self.registers[slot..].iter().flatten().zip(inner.integrate(state, &inputs).values)
-            {
+        let read = |slot: &usize| match self.registers[*slot] {
+            Some(register) => registers[register].0[..count].to_vec(),
+            None => vec![memory.slots[*slot]; count],
+        };
+        let columns: Vec<Vec<f64>> = inputs.iter().map(read).collect();
+        let columns: Vec<&[f64]> = columns.iter().map(Vec::as_slice).collect();
+        for (row, values) in inner.integrate_rows(state, &columns, count).into_iter().enumerate() {
+            for (register, value) in self.registers[slot..].iter().flatten().zip(values) {
                 registers[*register].0[row] = value;
             }
         }
