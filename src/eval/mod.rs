@@ -6,9 +6,9 @@
 //! computed once.
 
 mod anchor;
-mod continuity;
 mod batch;
 mod bell;
+mod continuity;
 mod dual;
 mod fusion;
 mod gram;

@@ -1,6 +1,6 @@
 //! A model and a table in; the empirical law of the model's covariates out, for `derive` and `check`.
 
-use super::{FitOptions, bind, support};
+use super::{FitOptions, bind};
 use crate::diagnostic::{Error, Result};
 use crate::expr::{Expr, Role, Size, nodes};
 use crate::law::{CovariateSource, Covariates};
@@ -51,8 +51,6 @@ impl Model {
         let layers: Vec<&Truth> = cleared.iter().chain([&settings]).collect();
         let options = FitOptions { bind: bind.to_vec(), ..FitOptions::default() };
         let (instance, frame) = bind::bind(self, data, &options, &layers, &read)?;
-        frame.rows_here("the law of the covariates")?;
-        support::check(&instance, &frame)?;
 
         let source =
             CovariateSource { names: names.clone(), n: frame.count, dropped: frame.dropped() };

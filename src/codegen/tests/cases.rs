@@ -100,7 +100,7 @@ fn library() -> Vec<Case> {
 }
 
 pub fn sizes(model: &Model) -> String {
-    let world = crate::law::World::new(model, None, "", 1).unwrap();
+    let world = crate::law::World::new(model, None, "", None, 1).unwrap();
     let each = world.instance.sizes.iter().map(|(name, length)| format!("{name}={length}"));
     each.collect::<Vec<_>>().join(",")
 }

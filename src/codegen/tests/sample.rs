@@ -10,7 +10,7 @@ use crate::law::World;
 
 /// Each variable is drawn from its density on a grid that moves at random.
 pub fn csv(model: &Model, set: &str, rows: usize) -> String {
-    let world = World::new(model, None, set, 1).unwrap();
+    let world = World::new(model, None, set, None, 1).unwrap();
     let observed: Vec<Expr> =
         world.instance.leaves(Role::Observed).into_iter().map(|leaf| leaf.0).collect();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(7);

@@ -15,8 +15,8 @@ use crate::expr::{Expr, Rewriter};
 use crate::fit::inference::{Equations, Estimator};
 use crate::fit::sampling::Groups;
 use crate::fit::task::Task;
-use crate::limits::RISK_PAIRS;
 use crate::fit::{Vcov, explain, fuse, smooth, totals};
+use crate::limits::RISK_PAIRS;
 use crate::linalg::{Matrix, Spectrum};
 use crate::solve::{Domain, Effort, Problem, Solution, Stop, Sums, invert_hessian, minimise};
 
