@@ -9,8 +9,9 @@ import nbformat
 
 def test_the_manual_shows_what_python_prints(root, monkeypatch):
     monkeypatch.chdir(root)
-    blocks = re.findall(r"```pycon\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
-    examples = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "python.md", None, 0)
+    pages = "".join(page.read_text() for page in sorted(root.glob("docs/*.md")))
+    blocks = re.findall(r"```pycon\n(.*?)```", pages, re.DOTALL)
+    examples = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "docs", None, 0)
     failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert (failed, tried > 10) == (0, True)
 
