@@ -89,10 +89,10 @@ pub fn of_rows(task: &Task, estimator: &Estimator) -> Result<Matrix> {
     for first in (0..rows.count).step_by(wave) {
         let part = rows.part(first..rows.count.min(first + wave));
         let values = tape.columns(&uniforms, &part.columns, part.count);
-        for row in 0..part.count {
+        for (row, scalar) in values[0].iter().enumerate() {
             let at = |k: usize| values[k][row];
             if count == 1 && (1.0 - at(1)).abs() > LEAST_SHARE {
-                scalars[0].push(at(0) / (1.0 - at(1)));
+                scalars[0].push(scalar / (1.0 - at(1)));
                 continue;
             }
             let leverage = Matrix::from_fn(count, count, |i, j| at(count + j * count + i));

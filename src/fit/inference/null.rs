@@ -60,7 +60,7 @@ fn quoted(text: &str, names: &[&str]) -> String {
 /// The two sides of each entry of an equality.
 fn parse(equality: &str, names: &[&str]) -> Result<Vec<(Expr, Expr)>> {
     let listed = || format!("the table has {}", name_list(names));
-    let is_outside = |&at: &usize| equality[..at].matches('`').count() % 2 == 0;
+    let is_outside = |&at: &usize| equality[..at].matches('`').count().is_multiple_of(2);
     let signs: Vec<usize> = equality.match_indices('=').map(|m| m.0).filter(is_outside).collect();
     let (left, right) = match signs[..] {
         [at] => (&equality[..at], &equality[at + 1..]),

@@ -14,8 +14,9 @@ const MOST_KEPT: usize = 1 << 24;
 /// So few rows are what a search takes as its sample, and passes over many times.
 const FEW_ROWS: usize = 20_000;
 
-/// A block length and a stride, with the columns of the rows that they select.
-type Sample = ((usize, usize), Arc<Vec<Vec<f64>>>);
+type Columns = Arc<Vec<Vec<f64>>>;
+/// A block length and a stride, with the rows that they select.
+type Sample = ((usize, usize), Columns);
 
 pub struct Remote<'a> {
     parts: &'a Parts,
@@ -27,7 +28,7 @@ pub struct Remote<'a> {
     pub(super) width: usize,
     samples: Mutex<Vec<Sample>>,
     /// The last question about the cells, and its answer. Each way of clustering asks the same.
-    cells: Mutex<Option<(Vec<u8>, Arc<Vec<Vec<f64>>>)>>,
+    cells: Mutex<Option<(Vec<u8>, Columns)>>,
 }
 
 impl<'a> Remote<'a> {
@@ -81,12 +82,7 @@ impl<'a> Remote<'a> {
     }
 
     /// The sums of `outputs` within each cell, as columns.
-    pub fn in_cells(
-        &self,
-        outputs: &[Expr],
-        inputs: &[Expr],
-        values: &[f64],
-    ) -> Result<Arc<Vec<Vec<f64>>>> {
+    pub fn in_cells(&self, outputs: &[Expr], inputs: &[Expr], values: &[f64]) -> Result<Columns> {
         let question = encode(&graph(outputs, inputs, values))?;
         let mut last = self.cells.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = last.as_ref().filter(|known| known.0 == question) {
@@ -96,7 +92,7 @@ impl<'a> Remote<'a> {
         Ok(last.insert((question, Arc::new(stacked(&parts, outputs.len())))).1.clone())
     }
 
-    fn sample(&self, length: usize, stride: usize) -> Result<Arc<Vec<Vec<f64>>>> {
+    fn sample(&self, length: usize, stride: usize) -> Result<Columns> {
         let mut samples = self.samples.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (if stride == 1 { 1 } else { length }, stride);
         if let Some(known) = samples.iter().find(|known| known.0 == key) {
