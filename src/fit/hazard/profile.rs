@@ -130,7 +130,7 @@ fn working_risk(task: &mut Task, form: &Proportional) -> Result<(Expr, bool)> {
         if !slope.has_parameters() && !slope.is(0.0) && !switches(&written, parameter) {
             let feature = &slope - at_typical.substitute(&slope);
             let label = task.frame.labels.get(&slope).cloned();
-            let label = label.or(slope.symbol().map(|_| slope.name()));
+            let label = label.or(slope.symbol().filter(|_| feature != slope).map(|_| slope.name()));
             task.frame.labels.extend(label.map(|label| (feature.clone(), label)));
             linear.push(parameter.clone());
             features.push(feature);

@@ -9,7 +9,7 @@ use super::steps::{Kink, Kinks};
 use crate::diagnostic::Result;
 use crate::eval::{Product, Reducer, Summand, System};
 use crate::expr::{Binary, Expr, Real, Rewriter, Unary};
-use crate::linalg::{Matrix, Spectrum};
+use crate::linalg::{Matrix, Spectrum, Vector};
 use crate::solve::{Problem, Sums, invert_hessian};
 
 /// The width is this many standard errors of the switch, times the sixth root of the rows that
@@ -59,6 +59,8 @@ impl Kinks<'_> {
                 self.summand.is_gradient && flat.ncols() > near.linear.flat.ncols()
             };
             if !sums.is_finite() || round >= ROUNDS && (round == 2 * ROUNDS || !is_bent()) {
+                let is_entangled = (0..self.each.len()).any(|k| self.scales_another(k));
+                let sums = if is_entangled { self.by_differences(point, sums)? } else { sums };
                 return Ok(Slope { system, sums, widths, censuses });
             } else if is_bent() {
                 widths.iter_mut().for_each(|width| *width = &*width * 2.0);
@@ -72,6 +74,50 @@ impl Kinks<'_> {
             }
         }
         unreachable!("the last round returns")
+    }
+
+    fn scales_another(&self, index: usize) -> bool {
+        self.each.iter().any(|kink| kink.is_scaled_by(&self.each[index]))
+    }
+
+    /// Where two steps fall together in many rows, as at a censoring point, their kernels miscount
+    /// them. Differences of the stated equations, over about the same width, do not.
+    fn by_differences(&self, point: &[f64], mut sums: Sums) -> Result<Sums> {
+        let exact = self.compile(self.equations(|_, switch| Expr::from(0.0).less(switch)))?;
+        let (problem, free) = (self.task.over(&exact, self.task.frame.rows()), &self.domain.free);
+        let size = free.len() as f64;
+        let reach = WIDTH * (3.0 * size).sqrt() * (sums.count / size).powf(1.0 / 6.0) / 2.0;
+        let rates = self.domain.slopes(point).0;
+        for _ in 0..ROUNDS {
+            let (linear, covariance) = self.sandwich(&sums, point);
+            let Some(root) = covariance.cholesky().filter(|_| linear.flat.ncols() == 0) else {
+                break;
+            };
+            let (mut moves, mut changes) = (vec![], vec![]);
+            for direction in root.l().column_iter() {
+                let at = |sign: f64| {
+                    self.domain.moved(point, &(direction.component_div(&rates) * (sign * reach)))
+                };
+                let (high, low) = (at(1.0), at(-1.0));
+                moves.push(Vector::from_fn(free.len(), |k, _| high[free[k]] - low[free[k]]));
+                changes.push(problem.gradient(&high) - problem.gradient(&low));
+            }
+            let Some(inverse) = Matrix::from_columns(&moves).try_inverse() else { break };
+            let (slopes, mut next) = (Matrix::from_columns(&changes) * inverse, sums.clone());
+            free.iter()
+                .zip(slopes.column_iter())
+                .for_each(|(&j, own)| next.derivative.set_column(j, &own));
+            if self.summand.is_gradient {
+                next.derivative = (&next.derivative + next.derivative.transpose()) / 2.0;
+            }
+            if !next.is_finite()
+                || self.summand.is_gradient && invert_hessian(&next, free).1.ncols() > 0
+            {
+                break;
+            }
+            sums = next;
+        }
+        Ok(sums)
     }
 
     /// Equations that are smooth enough to solve, and too narrowly so to be biased by it.
@@ -158,8 +204,7 @@ impl Kinks<'_> {
         };
         let mut summand = self.equations(|k, _| step(k, false));
         // Two steps that multiply may fall together, so each one's slope must see the other smoothed.
-        let is_soft = |l: usize| self.each.iter().any(|kink| kink.is_scaled_by(&self.each[l]));
-        let soft = self.equations(|k, _| step(k, is_soft(k)));
+        let soft = self.equations(|k, _| step(k, self.scales_another(k)));
         for (block, soft) in summand.blocks.iter_mut().zip(soft.scalars()) {
             block.scalar = frozen(&block.scalar - &soft) + soft;
         }
