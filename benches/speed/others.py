@@ -47,7 +47,7 @@ def regression(model: str, rows: int, size: int) -> Job:
     quiet = {} if kind is sm.OLS else {"disp": 0, "tol": peers.TOLERANCE}
     rivals = {
         "statsmodels": peers.by_statsmodels(kind, y, x, cov_type="HC0", **quiet),
-        "JAX": peers.by_jax(row, b, y, x),
+        "JAX": peers.by_jax(row, 0 * b, y, x),
     }
     return Job(
         model, {"y": y, "x": x}, rivals | ({"glum": peers.by_glum(family, y, x)} if family else {})

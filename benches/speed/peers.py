@@ -1,7 +1,7 @@
 """Fits by other tools. Each takes its data, and returns the work that is timed.
 
 That work gives the first parameter's estimate and its sandwich standard error. JAX has compiled
-before it is timed, and starts at the truth.
+before it is timed. It starts a regression at zero, and anything harder at the truth.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def by_statsmodels(kind: Any, y: Any, x: Any, **options: Any) -> Work:
 def by_glum(family: str, y: Any, x: Any) -> Work:
     def work() -> tuple[Any, Any]:
         model = glum.GeneralizedLinearRegressor(
-            family=family, alpha=0, fit_intercept=False, gradient_tol=TOLERANCE * len(y)
+            family=family, alpha=0, fit_intercept=False, gradient_tol=1e-7, max_iter=20
         )
         covariance = model.fit(x, y).covariance_matrix(x, y, robust=True)
         return model.coef_[0], np.sqrt(covariance[0, 0] * (1 - x.shape[1] / len(y)))

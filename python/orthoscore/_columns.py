@@ -27,9 +27,9 @@ class Text(NamedTuple):
 
 
 def library(value: object) -> str:
-    """The package among pandas, polars and PyArrow that a value's class comes from, if any."""
+    """The package among pandas, polars, PyArrow and Dask that a value's class comes from, if any."""
     packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
-    return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), "")
+    return next((name for name in packages if name in ("pandas", "polars", "pyarrow", "dask")), "")
 
 
 def contiguous(columns: Sequence[NDArray[Any] | Text]) -> list[Floats | Text]:

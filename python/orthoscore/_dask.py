@@ -12,7 +12,7 @@ from ._table import Table, as_table
 
 def is_partitioned(data: Any) -> bool:
     """Whether this is a Dask frame. It does not import Dask."""
-    return _columns.library(data).startswith("dask") and hasattr(data, "columns")
+    return _columns.library(data) == "dask" and hasattr(data, "columns")
 
 
 class Partitioned(Table):

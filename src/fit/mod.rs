@@ -8,6 +8,7 @@ mod bind;
 mod blocks;
 mod covariates;
 mod crossfit;
+mod entries;
 mod explain;
 mod frame;
 mod fuse;

@@ -71,7 +71,8 @@ impl Model {
             stage.advance(1);
             Ok(outcomes)
         };
-        let all: Vec<_> = (0..options.replicates).into_par_iter().map(replicate).collect();
+        let all: Vec<_> =
+            (0..options.replicates).into_par_iter().panic_fuse().map(replicate).collect();
         let all: Vec<Vec<Outcome>> = all.into_iter().collect::<Result<_>>()?;
         if all.iter().flatten().all(Result::is_err) {
             let first =

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use super::infix::{Binding, Form, Phrase, Spelling, commas};
 use super::names::latex_name;
-use super::{MOST_NODES, digits, function_name, public, reads_backwards};
+use super::{MOST_TYPESET, digits, function_name, public, reads_backwards};
 use crate::expr::{Binary, Expr, Integral, Op, PieceKind, Symbol, Unary, deep};
 
 /// TeX allows 255 nested groups, and a level here can open several.
@@ -31,7 +31,7 @@ const LATEX: Spelling = Spelling {
 impl Expr {
     /// The formula in LaTeX, without dollar signs. Vectors are bold.
     pub fn latex(&self) -> String {
-        Printer { nodes_left: MOST_NODES, level: 0 }.phrase(&public(self)).text
+        Printer { nodes_left: MOST_TYPESET, level: 0 }.phrase(&public(self)).text
     }
 }
 

@@ -13,6 +13,8 @@ pub use names::{greek_name, latex_name, latex_text, latex_word, plain_text};
 
 /// The most nodes that are printed. A graph that shares its parts can be exponentially long.
 const MOST_NODES: usize = 20_000;
+/// A typeset formula is only read, never pasted.
+const MOST_TYPESET: usize = 4000;
 
 /// The longest vector that is written out entry by entry.
 const MOST_LISTED: usize = 64;

@@ -14,6 +14,8 @@ use crate::solve::{Effort, Linearised, Solution, Stop, Sums};
 const SHRINK: f64 = 4.0;
 /// So many stages may fail before the search gives up.
 const MOST_FAILURES: usize = 4;
+/// By how much the spread of a switch may grow in a search.
+const FARTHEST: f64 = 100.0;
 /// About how many rows the spread of a switch is judged by.
 const SAMPLE: usize = 4096;
 
@@ -48,6 +50,7 @@ impl Kinks<'_> {
         let straight = if first.is_none() { self.straight_root()? } else { None };
         let first = first.or(straight.as_deref());
         let mut widths = self.spreads(first.unwrap_or(&self.task.start))?;
+        let first_spreads = widths.clone();
         // Where most rows tie, the spread shrinks with the width for ever.
         let floors: Vec<f64> = widths.iter().map(|width| 1e-7 * width).collect();
         let (mut last, mut failures, mut steps): (Option<Near>, _, _) = (None, vec![], 0);
@@ -55,12 +58,18 @@ impl Kinks<'_> {
             let system = self.rounded(&widths)?;
             let search = self.search(&system);
             let effort = Effort { tolerance: 1e-4, ..Effort::ROUGH };
-            let solution = (last.as_ref().map(|last| search.polish(&rows, &last.point, effort)))
-                .filter(|solution| solution.stop == Stop::Solved)
-                .unwrap_or_else(|| search.run(first));
+            let polished = last.as_ref().map(|last| search.polish(&rows, &last.point, effort));
+            let solution = match polished.map(|own| self.judged(own, &first_spreads)).transpose()? {
+                Some(solution) if solution.stop == Stop::Solved => solution,
+                _ => self.judged(search.run(first), &first_spreads)?,
+            };
             steps += solution.steps;
+            let reached = match &last {
+                Some(last) if solution.stop != Stop::Solved => &last.point,
+                _ => &solution.point,
+            };
             let wanted: Vec<f64> = self
-                .spreads(&solution.point)?
+                .spreads(reached)?
                 .iter()
                 .zip(&floors)
                 .map(|(x, floor)| floor.max(x * share))
@@ -85,6 +94,17 @@ impl Kinks<'_> {
         last.ok_or_else(|| failures.swap_remove(failures.len() - 1))
     }
 
+    /// Far enough out, bounded equations stop changing, and a search takes that for a solution. Its
+    /// rows then lie vastly further from their switches than they did at first.
+    pub fn judged(&self, solution: Solution, first_spreads: &[f64]) -> Result<Solution> {
+        if self.summand.is_gradient || solution.stop != Stop::Solved {
+            return Ok(solution);
+        }
+        let spreads = self.spreads(&solution.point)?;
+        let is_lost = spreads.iter().zip(first_spreads).any(|(now, first)| *now > FARTHEST * first);
+        Ok(if is_lost { Solution { stop: Stop::Stalled, ..solution } } else { solution })
+    }
+
     /// The root with a straight line for each step, if that makes the equations linear. It is found
     /// from anywhere, whereas bounded equations are nearly flat far from their root.
     fn straight_root(&self) -> Result<Option<Vec<f64>>> {
@@ -106,7 +126,7 @@ impl Kinks<'_> {
     }
 
     /// For each kink, the median distance of its switch from its median, or failing that from zero.
-    fn spreads(&self, point: &[f64]) -> Result<Vec<f64>> {
+    pub fn spreads(&self, point: &[f64]) -> Result<Vec<f64>> {
         let median = |values: &mut [f64]| match values.len() {
             0 => f64::NAN,
             count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,

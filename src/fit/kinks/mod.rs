@@ -206,6 +206,7 @@ impl Kinks<'_> {
             let system = self.smoothed(&slope, share)?;
             let combined = Combined { moments: Posed(self.task, &system), map: &map };
             let solution = find_root(&combined, self.domain, &near.point, Effort::FULL);
+            let solution = self.judged(solution, &self.spreads(&near.point)?)?;
             if solution.stop == Stop::Solved {
                 return Ok(solution);
             } else if share > 1.0 {

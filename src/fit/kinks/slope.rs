@@ -86,7 +86,7 @@ impl Kinks<'_> {
         let exact = self.compile(self.equations(|_, switch| Expr::from(0.0).less(switch)))?;
         let (problem, free) = (self.task.over(&exact, self.task.frame.rows()), &self.domain.free);
         let size = free.len() as f64;
-        let reach = WIDTH * (3.0 * size).sqrt() * (sums.count / size).powf(1.0 / 6.0) / 2.0;
+        let reach = WIDTH * (3.0 * size).sqrt() * (sums.count / size).powf(1.0 / 6.0) * 0.75;
         let rates = self.domain.slopes(point).0;
         for _ in 0..ROUNDS {
             let (linear, covariance) = self.sandwich(&sums, point);
