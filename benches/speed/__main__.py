@@ -8,19 +8,11 @@ turns, a table holds the least wall time of each, and the run stops unless their
 
 import argparse
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-import formats
-import others
-import package
-import stated
-
-TABLES = {
-    "stated": stated.table,
-    "others": others.table,
-    "python": package.table,
-    "formats": formats.table,
-}
+# A child's peak memory starts at its parent's, so the first of these runs before any peer is imported.
+TABLES = ["stated", "others", "package", "formats"]
 
 
 def main() -> None:
@@ -35,7 +27,7 @@ def main() -> None:
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     for name in options.tables or TABLES:
-        TABLES[name](options)
+        import_module(name).table(options)
 
 
 main()

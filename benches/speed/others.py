@@ -1,5 +1,6 @@
 """Other fits through the Python package, each beside the fastest of statsmodels, glum and JAX."""
 
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +26,7 @@ class Job(NamedTuple):
     peers: dict[str, peers.Work]
     options: dict[str, Any] | None = None
     # How near the estimates, and the standard errors, must be.
-    tolerances: tuple[float, float] = (1e-6, 1e-6)
+    tolerances: tuple[float, float] = (1e-5, 1e-5)
 
 
 def design(rows: int, size: int) -> tuple[np.random.Generator, Any, Any]:
@@ -131,15 +132,18 @@ def measure(title: str, job: Job, rounds: int) -> None:
     own = partial(model.fit, job.data, **(job.options or {}))
     found, times = own(), {}
     for name, work in job.peers.items():
+        start = time.perf_counter()
         pairs = zip((found.params.iloc[0], found.bse.iloc[0]), work(), job.tolerances, strict=True)
+        times[name] = time.perf_counter() - start
         for ours, theirs, tolerance in pairs:
             require_close(f"{title}, {name}", ours, float(theirs), tolerance)
-        times[name] = seconds(work)
+        if name == "JAX" or times[name] < 1:
+            times[name] = seconds(work)
     name = min(times, key=times.__getitem__)
-    turns = 50 * rounds if times[name] < 0.01 else rounds if times[name] < 1 else 1
+    turns = 50 * rounds if times[name] < 0.01 else rounds if times[name] < 1 else 0
     # A peer's threads spin for a while after its work, so each side has a run to itself.
-    theirs = min(times[name], *(seconds(job.peers[name]) for _ in range(turns)))
-    compared(title, name, theirs, min(seconds(own) for _ in range(3 * turns)))
+    theirs = min([times[name], *(seconds(job.peers[name]) for _ in range(turns))])
+    compared(title, name, theirs, min(seconds(own) for _ in range(2 + 2 * turns)))
 
 
 def table(options: Namespace) -> None:

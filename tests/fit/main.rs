@@ -3,6 +3,7 @@
 mod faults;
 mod intervals;
 mod kinks;
+mod large;
 mod options;
 mod partitions;
 mod real_data;
