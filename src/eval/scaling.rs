@@ -10,7 +10,7 @@ use crate::expr::{Binary, Expr, Map, Op, Unary, Uses, deep};
 pub(super) struct Scaled {
     pub factor: Expr,
     pub core: Expr,
-    /// Whether the core is linear in the columns, and so has their units.
+    /// Whether the core is linear in the data, and so has their units.
     is_raw: bool,
 }
 
@@ -35,8 +35,7 @@ impl Scaled {
 
 impl Scaling {
     pub fn new(columns: &[Expr]) -> Self {
-        let done = columns.iter().map(|own| (own.clone(), Scaled::of(own.clone(), true))).collect();
-        Self { done, varying: Uses::any_of(columns) }
+        Self { done: Map::default(), varying: Uses::any_of(columns) }
     }
 
     pub fn split(&mut self, expr: &Expr) -> Scaled {
@@ -44,6 +43,9 @@ impl Scaling {
             return done.clone();
         } else if !self.varying.test(expr) {
             return Scaled { factor: expr.clone(), core: 1.0.into(), is_raw: true };
+        } else if !expr.has_parameters() {
+            // Data can lie exactly on a threshold, as in `x/10 <= 0.3`, so their rounding must stand.
+            return Scaled::of(expr.clone(), true);
         }
         let scaled = deep(|| self.rule(expr));
         self.done.insert(expr.clone(), scaled.clone());

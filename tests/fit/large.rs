@@ -76,3 +76,10 @@ fn bounded_equations_are_not_solved_at_infinity() {
         assert!(found.iter().all(|own| own.abs() < 3.0), "{seed}: {found:?}");
     }
 }
+
+#[test]
+fn a_row_on_a_threshold_stays_on_its_side() {
+    let text = "observe x; target share; E[(x/10 <= 0.3) - share] = 0";
+    let found = fit(text, &[("x", &[1.0, 2.0, 3.0, 4.0])], &bound(""));
+    assert_close(&estimates(&found), &[0.75], 1e-12);
+}
