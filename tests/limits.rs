@@ -39,6 +39,8 @@ impl Folder {
 
     /// The status and all that is printed, given so many seconds and 512 MiB. A kill has no status.
     fn run(&self, source: &str, command: &str, seconds: u32) -> (Option<i32>, String) {
+        // The caps are those of a release build, which is several times as fast.
+        let seconds = if cfg!(debug_assertions) { 4 * seconds } else { seconds };
         let caps = format!("ulimit -c 0; ulimit -v 524288; ulimit -t {seconds}");
         let script = format!("{source} | ({caps}; exec \"$0\" {command} --threads 1)");
         let mut shell = Command::new("sh");
