@@ -39,14 +39,12 @@ pub fn of_tape(
     uniforms: &[f64],
     rows: &Rows,
 ) -> Matrix {
-    if groups.is_none() || tape.is_slow() {
-        let columns = tape.columns(uniforms, &rows.columns, rows.count);
-        return match groups {
-            None => Matrix::from_vec(rows.count, width, columns.concat()),
-            _ => of_columns(groups, &columns),
-        };
-    }
-    let count = groups.map_or(rows.count, |own| own.count);
+    let columns = || tape.columns(uniforms, &rows.columns, rows.count);
+    let count = match groups {
+        None => return Matrix::from_vec(rows.count, width, columns().concat()),
+        Some(_) if tape.is_slow() => return of_columns(groups, &columns()),
+        Some(groups) => groups.count,
+    };
     let of_share = |share: Range<usize>| {
         let (mut machine, mut sums) = (tape.machine(), Matrix::zeros(width, count));
         tape.set(&mut machine, uniforms);

@@ -97,8 +97,8 @@ pub fn converge(
 impl Solved {
     /// How many standard errors lie between the preliminary values and the root.
     fn distance(&self) -> f64 {
-        let Estimator { point, free, covariance, if_independent, .. } = &self.estimator;
-        let covariance = if_independent.as_ref().unwrap_or(covariance);
+        let Estimator { point, free, .. } = &self.estimator;
+        let covariance = self.estimator.steady_covariance();
         let gap = |(k, &j): (usize, &usize)| {
             (point[j] - self.preliminary[j]).abs()
                 / (covariance[(k, k)].max(0.0).sqrt() + 1e-9 * point[j].abs())
@@ -123,7 +123,7 @@ pub fn solve(sheet: &mut Sheet, recipe: &Recipe, nuisance: &mut Nuisance) -> Res
     }
     inference::adjust(task, &mut estimator)?;
     let is_wald = task.options.inference.interval == Interval::Wald;
-    if let Some(weakness) = Weakness::find(task, &estimator)?.filter(|_| is_wald) {
+    if is_wald && let Some(weakness) = Weakness::find(task, &estimator)? {
         weakness.require_bounded()?;
         estimator.notes.push(weakness.warning());
     }

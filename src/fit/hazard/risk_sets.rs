@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::fit::sampling::Groups;
+
 /// About how many rows make one thread's share of a pass.
 const SHARE: usize = 1 << 14;
 
@@ -41,11 +43,9 @@ impl FollowUp<'_> {
     fn stratum_numbers(&self) -> Vec<u32> {
         let mut numbers = vec![0; if self.strata.is_empty() { 0 } else { self.time.len() }];
         for column in &self.strata {
-            let mut seen = rustc_hash::FxHashMap::default();
-            for (number, value) in numbers.iter_mut().zip(*column) {
-                let next = seen.len() as u32;
-                *number = *seen.entry((*number, (value + 0.0).to_bits())).or_insert(next);
-            }
+            let keys =
+                numbers.iter().zip(*column).map(|(own, value)| (own, (value + 0.0).to_bits()));
+            numbers = Groups::of(keys).of_row;
         }
         numbers
     }

@@ -80,6 +80,11 @@ impl Estimator {
         Ok(equations.totals(task, &self.point, None)? * map)
     }
 
+    /// The covariance for independent rows, which gives a scale even where the clusters leave none.
+    pub fn steady_covariance(&self) -> &Matrix {
+        self.if_independent.as_ref().unwrap_or(&self.covariance)
+    }
+
     /// How many parameters the data determine.
     pub fn rank(&self) -> usize {
         self.free.len() - self.flat.ncols()

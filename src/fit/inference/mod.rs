@@ -92,7 +92,7 @@ pub fn tabulate(task: &Task, estimator: &Estimator) -> Result<Fit> {
 /// Replaces the Wald interval and p-value of each target, which come first in the table.
 fn invert_tests(task: &Task, estimator: &Estimator, fit: &mut Fit) -> Result<()> {
     let (mut cut_short, mut empty) = (vec![], vec![]);
-    let plain = estimator.if_independent.as_ref().unwrap_or(&estimator.covariance);
+    let plain = estimator.steady_covariance();
     let declared = task.basis.matrix(task.start.len()).select_columns(&estimator.free);
     for (place, line) in fit.parameters[..task.instance.target_count()].iter_mut().enumerate() {
         let error = (declared.row(place) * plain).dot(&declared.row(place)).sqrt();

@@ -36,14 +36,7 @@ pub struct Trial {
 
 impl Problem for Restricted<'_> {
     fn sums(&self, point: &[f64], with_products: bool) -> Sums {
-        let mut sums = self.equations.sums_at(self.task, &self.working(point), with_products);
-        sums.derivative *= &self.change;
-        if self.equations.is_gradient() {
-            sums.equations = self.change.tr_mul(&sums.equations);
-            sums.derivative = self.change.tr_mul(&sums.derivative);
-            sums.products = sums.products.map(|own| self.change.tr_mul(&own) * &self.change);
-        }
-        sums
+        self.changed(self.equations.sums_at(self.task, &self.working(point), with_products))
     }
 }
 
@@ -73,11 +66,22 @@ impl<'a> Restricted<'a> {
         }
         let domain = task.domain.only(|j| free.contains(&j) && !held.contains(&j));
         let placed = back.select_columns(&estimator.free);
-        let covariance = estimator.if_independent.as_ref().unwrap_or(&estimator.covariance);
+        let covariance = estimator.steady_covariance();
         let with_held = (&placed * covariance * placed.transpose()).select_columns(held);
         let inverse = with_held.select_rows(held).try_inverse();
         let follows = inverse.map_or(Matrix::zeros(size, held.len()), |own| with_held * own);
         Ok(Self { task, equations, held: held.into(), change, domain, estimate, follows, least })
+    }
+
+    /// Sums in the working coordinates, taken to these.
+    fn changed(&self, mut sums: Sums) -> Sums {
+        sums.derivative *= &self.change;
+        if self.equations.is_gradient() {
+            sums.equations = self.change.tr_mul(&sums.equations);
+            sums.derivative = self.change.tr_mul(&sums.derivative);
+            sums.products = sums.products.map(|own| self.change.tr_mul(&own) * &self.change);
+        }
+        sums
     }
 
     fn working(&self, point: &[f64]) -> Vec<f64> {
@@ -104,13 +108,13 @@ impl<'a> Restricted<'a> {
             let is_tested = |j: &usize| self.held.contains(j) || self.domain.free.contains(j);
             let tested: Vec<usize> =
                 (0..sums.equations.len()).filter(|j| !is_gradient || is_tested(j)).collect();
+            let working = self.working(&point);
+            let sums = self.equations.sums_at(self.task, &working, true);
             let mut contrasts =
-                score::contrasts(&self.sums(&point, true), &tested, &self.domain, &point);
+                score::contrasts(&self.changed(sums.clone()), &tested, &self.domain, &point);
             if is_gradient {
                 contrasts *= self.change.transpose();
             }
-            let working = self.working(&point);
-            let sums = self.equations.sums_at(self.task, &working, true);
             (score::statistic(self.task, self.equations, &working, &sums, &contrasts)?, contrasts)
         };
         let p_value = statistic.p_value(self.task.frame.sampling.fewest_clusters());

@@ -23,7 +23,7 @@ impl Weakness {
         let Some(system) = equations.system().filter(|_| !equations.is_gradient()) else {
             return Ok(None);
         };
-        let covariance = estimator.if_independent.as_ref().unwrap_or(&estimator.covariance);
+        let covariance = estimator.steady_covariance();
         let targets = (0..task.instance.target_count().min(MOST_TARGETS))
             .filter(|&k| covariance[(k, k)] > 0.0)
             .collect::<Vec<_>>();
